@@ -1,0 +1,1 @@
+"""One module per check. probes.prober runs them in order."""

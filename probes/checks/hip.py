@@ -1,0 +1,50 @@
+"""The proof: a verified copy and a verified kernel, with neither torch nor a compiler."""
+
+from typing import Any
+
+from probes import proof
+from probes.checks import rocm
+from probes.child import Child
+from probes.context import Context
+from probes.install import Install
+from probes.results import CheckResult, found
+from probes.runner import OWN_PYTHON
+
+NAME = "hip"
+
+
+def check(
+    context: Context,
+    install: Install,
+    circumstances: proof.Circumstances,
+    code_objects: dict[str, str],
+) -> CheckResult:
+    """`code_objects` is the caller's cache. It stays in memory, where nobody can swap it."""
+    if not install.runtimes:
+        finding = found("fail", "rocm_missing", rocm.NO_RUNTIME)
+        return CheckResult.of(NAME, "no HIP runtime", [finding])
+
+    def run(request: dict[str, Any]) -> Child:
+        request |= {"runtimes": install.runtimes, "code_objects": code_objects}
+        child = context.runner.work(OWN_PYTHON, "hip_proof", request, context.env, context.timeout)
+        answer = child.answer
+        if "proved" in answer:
+            code_objects.update(answer.get("compiled", {}))
+        elif "reused" in answer and answer.get("status") != 2:
+            del code_objects[answer["reused"]]  # so that a damaged one cannot fail twice
+        return child
+
+    attempts = proof.attempt_each_gpu(context, run)
+    answer = attempts[0].answer
+    findings = []
+    if "runtime" in answer and "refused" in answer:
+        findings.append(found("warn", "library_missing", *answer["refused"]))
+    if "hip_version" in answer and not (install.primary and install.primary.at_least):
+        findings += rocm.too_old(context, tuple(answer["hip_version"]), answer["runtime"])
+    return proof.judge(NAME, context, attempts, circumstances, findings)
+
+
+def could_not_run(result: CheckResult) -> bool:
+    """No runtime was found or loaded, so the result says nothing about the GPU."""
+    causes = {finding.cause for finding in result.findings if finding.severity == "fail"}
+    return bool(causes) and causes <= {"rocm_missing", "library_missing"}

@@ -1,0 +1,84 @@
+"""The GPU agents that rocminfo lists. Its exit code proves nothing."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from probes import targets
+from probes.causes import betrayed_by
+from probes.child import Child
+from probes.context import Context
+from probes.install import Install
+from probes.results import CheckResult, Finding, Gpu, found, printable
+
+NAME = "rocminfo"
+# An agent's own fields are indented by two; `Name` recurs deeper, under its ISAs.
+_FIELD = re.compile(r"^  (\w[\w ]*):[ \t]*(.*)$", re.MULTILINE)
+
+
+def find(context: Context, install: Install) -> str | None:
+    trees = [stack.libraries.parent for stack in install.stacks] + [context.path("/opt/rocm")]
+    in_trees = (str(tree / "bin/rocminfo") for tree in trees)
+    return context.which("rocminfo") or next((p for p in in_trees if os.access(p, os.X_OK)), None)
+
+
+def check(context: Context, install: Install) -> CheckResult:
+    program = find(context, install)
+    if program is None:
+        finding = found("warn", "rocminfo_missing", "not on PATH, and not in a ROCm tree")
+        return CheckResult.of(NAME, "not found", [finding])
+    child = context.runner.run([program], context.env, context.timeout)
+    gpus = parse(child.stdout)
+    findings = _judge(context, gpus) if gpus else [complaint(child)]
+    summary = ", ".join(f"{gpu.gfx} {gpu.name or ''}".strip() for gpu in gpus) or "lists no GPU"
+    return CheckResult.of(NAME, summary, findings, gpus=gpus, details={"program": program})
+
+
+def parse(output: str) -> tuple[Gpu, ...]:
+    agents: list[dict[str, str]] = []
+    for label, value in _FIELD.findall(output):
+        if label == "Name":
+            agents.append({})
+        if agents:
+            agents[-1].setdefault(label, value.strip())
+    gpus = [a for a in agents if a["Name"][:3] == "gfx" and a.get("Device Type", "GPU") == "GPU"]
+    return tuple(_gpu(index, agent) for index, agent in enumerate(gpus))
+
+
+def _gpu(index: int, agent: dict[str, str]) -> Gpu:
+    def number(label: str) -> int:
+        match = re.match(r"[0-9]{1,10}", agent.get(label, ""))
+        return int(match[0]) if match else 0
+
+    gfx = printable(targets.bare(agent["Name"]))
+    # HSA_OVERRIDE_GFX_VERSION changes the target, but not the other two signs.
+    integrated = (
+        gfx in targets.INTEGRATED
+        or "APU" in agent.get("Memory Properties", "")
+        or number("Chip ID") in targets.INTEGRATED_CHIPS
+    )
+    name = printable(agent.get("Marketing Name", "")) or None
+    return Gpu(index, gfx, name, integrated, number("BDFID") >> 3 or None)
+
+
+def _judge(context: Context, gpus: Sequence[Gpu]) -> list[Finding]:
+    tested = [gpu for gpu in gpus if not gpu.integrated]
+    if not tested and context.on_salad:
+        return [found("warn", "no_gpu", f"only an integrated GPU is listed: {gpus[0].gfx}")]
+    tested = tested or list(gpus[:1])
+    filtered = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"} & context.env.keys()
+    if filtered and any(gpu.gfx in context.expected_gfx for gpu in gpus):
+        tested = []  # rocminfo ignores these variables, so only `hip` knows which GPUs are in use
+    return targets.judge_listing(gpus, tested, context.expected_gfx, context.wsl)
+
+
+def complaint(child: Child) -> Finding:
+    """Why a run listed no GPU. OUT_OF_RESOURCES is only `no_gpu`: other checks say why."""
+    if child.interference:
+        cause = "agent_error"
+    elif child.timed_out or child.blocked:
+        cause = "gpu_hang"
+    else:
+        cause = betrayed_by(child.output, ("library_missing", "device_denied")) or "no_gpu"
+    said = [] if "*** Done ***" in child.stdout else child.last_lines()
+    return found("warn", cause, f"rocminfo {child.ending} and listed no GPU", *said)

@@ -1,0 +1,60 @@
+"""A verified matrix product in the workload's own Python."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from probes import proof
+from probes.child import Child
+from probes.context import Context
+from probes.install import Install
+from probes.results import CheckResult, Finding, found
+
+NAME = "torch"
+IMPORT_FACTOR = 10
+
+
+def check(
+    context: Context, install: Install, circumstances: proof.Circumstances, hip_gpus: int = 0
+) -> CheckResult:
+    python = context.workload_python()
+    if python is None:
+        return absent(context, f"{context.python or 'python3'} was not found")
+    if install.packages.known and install.packages.torch is None:
+        return absent(context, f"{python} has no torch")
+
+    def run(request: dict[str, Any]) -> Child:
+        deadlines = (context.timeout, IMPORT_FACTOR * context.timeout)
+        return context.runner.work([python], "torch_proof", request, context.env, *deadlines)
+
+    attempts = proof.attempt_each_gpu(context, run)
+    answer = attempts[0].answer
+    if answer.get("absent"):
+        return absent(context, f"{python} has no torch")
+    if "build" in answer and (wrong := judge_build(answer["build"])):
+        return CheckResult.of(NAME, wrong.evidence[0], [wrong], details={"build": answer["build"]})
+    findings = []
+    real = hip_gpus or len(answer.get("devices", ()))
+    if real and answer.get("counted", 0) > real:
+        counts = f"torch counts {answer['counted']} GPUs, and HIP {real}"
+        findings.append(found("warn", "phantom_gpu", counts))
+    return proof.judge(NAME, context, attempts, circumstances, findings)
+
+
+def judge_build(build: Mapping[str, Any]) -> Finding | None:
+    if build["hip"]:
+        return None
+    if build["cuda"]:
+        return found("fail", "torch_not_rocm", f"torch {build['version']} is a CUDA build")
+    return found("warn", "torch_not_rocm", f"torch {build['version']} is a CPU build")
+
+
+def absent(context: Context, why: str) -> CheckResult:
+    """No torch is normal, unless the user named the interpreter that should have it."""
+    if context.python:
+        return CheckResult.of(NAME, why, [found("fail", "torch_missing", why)])
+    return CheckResult(NAME, "skip", why)
+
+
+def tried_the_gpu(result: CheckResult) -> bool:
+    """False for no torch, or one that was not built for ROCm."""
+    return "children" in result.details

@@ -1,0 +1,107 @@
+"""Whether the workload's processes got an environment in which the GPU works. Pure but for the
+paths that it looks up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from probes.checks import environment
+from probes.context import Context, gpu_variables, runtime_variables
+from probes.install import Install
+from probes.processes import Process
+from probes.results import CheckResult, Finding, found
+
+NAME = "workload"
+
+Environment = tuple[tuple[str, str], ...]
+"""The variables that tell one environment from another."""
+Trials = Mapping[Environment, Finding | None]
+"""How the proof ended under each environment tried: None for a pass, else the confirmed cause."""
+
+
+def env_with(context: Context, variables: Mapping[str, str]) -> dict[str, str]:
+    """The agent's environment, with these in place of its GPU-related variables."""
+    ours = gpu_variables(context.env)
+    return {name: value for name, value in context.env.items() if name not in ours} | {**variables}
+
+
+def differing(context: Context, process: Process) -> Environment | None:
+    """The process's environment, if it is known and needs a proof of its own."""
+    if process.variables is None:
+        return None
+    theirs = runtime_variables(process.variables)
+    return None if theirs == runtime_variables(context.env) else tuple(theirs.items())
+
+
+def witnesses(context: Context, processes: Sequence[Process]) -> list[Process]:
+    """The processes whose environments decide the gate: CMD, and those with the runtime mapped."""
+    users = [process for process in processes if process.uses_gpu]
+    if not processes or processes[0].uses_gpu or not processes[0].command:
+        return users
+    programs = [process for process in processes if process.command and not process.launcher]
+    launched = any(not _hides_gpu(context, user) for user in users) or (
+        bool(programs) and all(program.uses_gpu for program in programs)
+    )
+    # A shell that changed a variable still shows the old value, so it cannot vouch for its child.
+    return users if processes[0].launcher and launched else [processes[0], *users]
+
+
+def check(
+    context: Context, install: Install, processes: Sequence[Process], trials: Trials
+) -> CheckResult:
+    judged = witnesses(context, processes)
+    if not judged:
+        return CheckResult(NAME, "skip", "no process has the GPU runtime loaded")
+    failures = {p.pid: _failure(context, p, trials) for p in judged}
+    closed = all(failures.values())
+    findings: dict[str, Finding] = {}
+    for process in judged:
+        if not closed and _hides_gpu(context, process):
+            continue  # a CPU helper, keeping off the GPU on purpose
+        failure = failures[process.pid]
+        if failure:
+            findings.setdefault(
+                failure.cause, replace(failure, severity="fail" if closed else "warn")
+            )
+        for finding in inspect(context, install, process):
+            findings.setdefault(finding.cause, finding)
+    names = ", ".join(process.label for process in judged[:3])
+    summary = names + (f" and {len(judged) - 3} more" if len(judged) > 3 else "")
+    listed = [{"pid": p.pid, "name": p.name, "libraries": dict(p.libraries)} for p in judged[:20]]
+    return CheckResult.of(NAME, summary, findings.values(), details={"processes": listed})
+
+
+def inspect(context: Context, install: Install, process: Process) -> list[Finding]:
+    """What can be seen in one process without a proof, and is not true of the agent as well."""
+    findings = environment.foreign_bridge(context, process.libraries.get("librocdxg"), "is loaded")
+    if process.isolation_flag and context.wsl:
+        findings.append(found("warn", "isolated_python", f"runs with {process.isolation_flag}"))
+    if process.variables is not None and process.variables != gpu_variables(context.env):
+        ours = environment.judge_variables(context, install)
+        theirs = environment.judge_variables(replace(context, env=process.variables), install)
+        findings += [finding for finding in theirs if finding not in ours]
+    return [_naming(process, finding) for finding in findings]
+
+
+def _failure(context: Context, process: Process, trials: Trials) -> Finding | None:
+    key = differing(context, process)
+    failure = None if key is None else trials.get(key)
+    if key is None or failure is None:
+        return None
+    ours, theirs = runtime_variables(context.env), dict(key)
+    changed = ", ".join(
+        name for name in sorted(ours | theirs) if ours.get(name) != theirs.get(name)
+    )
+    proof = f"the proof fails twice with its {changed}"
+    return _naming(process, replace(failure, evidence=(proof, *failure.evidence)))
+
+
+def _naming(process: Process, finding: Finding) -> Finding:
+    first, *rest = finding.evidence
+    return replace(finding, evidence=(f"{process.label}: {first}", *rest))
+
+
+def _hides_gpu(context: Context, process: Process) -> bool:
+    findings = environment.overrides(replace(context, env=process.variables or {}))
+    return differing(context, process) is not None and any(
+        f.cause == "gpu_hidden" for f in findings
+    )

@@ -1,0 +1,53 @@
+"""How a child ended, and what it said."""
+
+import re
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def plain(output: bytes) -> str:
+    """Text without the colours that ROCm's tools write even into a pipe."""
+    return _COLOUR.sub("", output.decode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class Child:
+    code: int | None = None
+    """The exit code, or minus the signal. None if it never started or could not be killed."""
+    stdout: str = ""
+    stderr: str = ""
+    answer: Mapping[str, Any] = field(default_factory=dict)
+    """Everything that a worker reported before it ended, later values over earlier ones."""
+    duration: float = 0.0
+    timed_out: bool = False
+    """Recorded here because an exit code cannot tell: amd-smi exits 0 on SIGTERM."""
+    interference: str | None = None
+    """Why the run says nothing about the program: it did not start, or others ended it."""
+    blocked: bool = False
+    """It was not started, because an earlier child still cannot be killed."""
+
+    @property
+    def output(self) -> str:
+        return f"{self.stdout}\n{self.stderr}"
+
+    @property
+    def ending(self) -> str:
+        if self.blocked:
+            return "was not started: an earlier child is stuck in the kernel and cannot be killed"
+        if self.interference:
+            return self.interference
+        if self.timed_out:
+            return "did not finish by its deadline"
+        if self.code is not None and self.code < 0:
+            return f"died of signal {-self.code} ({signal.strsignal(-self.code)})"
+        return f"exited with {self.code}"
+
+    def last_lines(self, count: int = 4) -> list[str]:
+        """The end of each stream, where tools put their complaints."""
+        streams = (self.stdout[-8192:], self.stderr[-8192:])
+        lines = ([line.strip() for line in text.splitlines() if line.strip()] for text in streams)
+        return [line for stream in lines for line in stream[-count:]]

@@ -1,0 +1,103 @@
+"""What a check may look at. Checks read no global, so they can run under any environment."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from probes.runner import Runner
+
+BRIDGE_DIRECTORY = "/opt/rocm-host/lib"
+DXCORE_DIRECTORY = "/usr/lib/wsl/lib"
+SMI_DIRECTORY = "/opt/rocm-wsl"
+
+_RUNTIME_VARIABLE = re.compile(
+    r"LD_LIBRARY_PATH|LD_PRELOAD|CUDA_VISIBLE_DEVICES"
+    r"|GPU_(?:DEVICE_ORDINAL|(?:MAX|FORCE|SINGLE|USE|ENABLE)_\w+)|(?:HSA|HIP|ROCR|ROCM)_\w+"
+)
+_OTHER_VARIABLE = re.compile(r"PATH|PYTHONPATH|PYTORCH_(?:ROCM_ARCH|(?:HIP_|CUDA_)?ALLOC_CONF)")
+_SECRET = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|UR[LI]")
+
+
+def runtime_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that can change whether the HIP runtime works."""
+    return {
+        name: value
+        for name, value in sorted(env.items())
+        if _RUNTIME_VARIABLE.fullmatch(name) and not _SECRET.search(name)
+    }
+
+
+def gpu_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """The only variables that may appear in a report."""
+    others = {name: env[name] for name in sorted(env) if _OTHER_VARIABLE.fullmatch(name)}
+    return runtime_variables(env) | others
+
+
+def detect_platform(root: Path) -> str:
+    if os.path.exists(root / "dev/dxg"):
+        return "wsl"
+    return "native" if os.path.exists(root / "dev/kfd") else "wsl"
+
+
+@dataclass(frozen=True)
+class Context:
+    env: Mapping[str, str]
+    root: Path
+    platform: str
+    runner: Runner
+    timeout: float
+    expected_gfx: tuple[str, ...] = ()
+    python: str | None = None
+    """The workload's interpreter, if the user named one."""
+
+    @property
+    def wsl(self) -> bool:
+        return self.platform == "wsl"
+
+    @property
+    def on_salad(self) -> bool:
+        # SaladCloud's own examples set the id to "local" to run elsewhere.
+        return self.wsl and self.env.get("SALAD_MACHINE_ID", "") not in ("", "local")
+
+    def path(self, fixed: str) -> Path:
+        """A fixed system path, under the root."""
+        return self.root / fixed.lstrip("/")
+
+    def search_path(self, variable: str) -> list[Path]:
+        separators = "[:;]" if variable == "LD_LIBRARY_PATH" else ":"
+        return [Path(entry) for entry in re.split(separators, self.env.get(variable, "")) if entry]
+
+    def which(self, program: str) -> str | None:
+        return shutil.which(program, path=self.env.get("PATH", os.defpath))
+
+    def workload_python(self) -> str | None:
+        return self.which(self.python or "python3")
+
+    def show(self, variable: str) -> str:
+        value = self.env.get(variable)
+        return f"{variable} is not set" if value is None else f"{variable}={value}"
+
+
+def matching(directory: Path, pattern: str) -> list[Path]:
+    """What exists in `directory` and matches. An unreadable directory holds nothing."""
+    try:
+        return sorted(path for path in directory.glob(pattern) if os.path.exists(path))
+    except OSError:
+        return []
+
+
+def same_file(one: Path | str, other: Path | str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,168 @@
+"""Finds the image's ROCm stacks and the workload's torch, with no GPU and without loading any."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from probes.context import Context, matching, read_text
+
+Version = tuple[int, ...]
+
+_HIP = "libamdhip64.so*"
+_SYSTEM_LIBRARIES = ("/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")
+_PREFIXES = ("/opt/venv", "/opt/python", "/opt/conda", "/usr/local")
+
+
+@dataclass(frozen=True)
+class Packages:
+    """What the workload's Python can import."""
+
+    known: bool = False
+    """False if there is no such Python, or it gave no answer."""
+    prefix: Path | None = None
+    paths: tuple[Path, ...] = ()
+    torch: Path | None = None
+
+
+@dataclass(frozen=True)
+class Stack:
+    layout: str
+    libraries: Path
+    runtime: Path | None
+    version: Version | None
+    """ROCm's version, where the layout states it."""
+
+    @property
+    def at_least(self) -> Version | None:
+        """For comparisons: HIP's version equals ROCm's through 7.14, and stays above after."""
+        name = os.path.basename(os.path.realpath(self.runtime)) if self.runtime else ""
+        return self.version or parse_version(name.partition(".so.")[2])
+
+
+@dataclass(frozen=True)
+class Install:
+    packages: Packages
+    stacks: tuple[Stack, ...]
+    """In the order to try: torch's, the loader's, then the other trees."""
+
+    @property
+    def runtimes(self) -> list[str]:
+        return [str(stack.runtime) for stack in self.stacks if stack.runtime]
+
+    @property
+    def primary(self) -> Stack | None:
+        return min(self.stacks, key=lambda stack: stack.runtime is None, default=None)
+
+    @property
+    def version(self) -> str | None:
+        return dotted(self.primary.version) if self.primary and self.primary.version else None
+
+
+def parse_version(text: str) -> Version | None:
+    match = re.match(r"\s*(\d{1,4})\.(\d{1,4})(?:\.(\d{1,9}))?", text)
+    return tuple(int(part) for part in match.groups() if part) if match else None
+
+
+def dotted(version: Iterable[int]) -> str:
+    return ".".join(map(str, version))
+
+
+def locate_packages(context: Context) -> Packages:
+    python = context.workload_python()
+    if python is None:
+        return Packages()
+    answer = context.runner.work([python], "locate", {}, context.env, context.timeout).answer
+    if not answer.get("done"):
+        return Packages()
+    torch = Path(answer["torch"]) if answer["torch"] else None
+    return Packages(True, Path(answer["prefix"]), tuple(map(Path, answer["paths"])), torch)
+
+
+def discover(context: Context, packages: Packages) -> Install:
+    stacks: dict[str, Stack] = {}
+    for directory in _library_directories(context, packages):
+        stack = _stack(directory)
+        if stack:
+            stacks.setdefault(os.path.realpath(stack.runtime or directory), stack)
+    return Install(packages, tuple(stacks.values()))
+
+
+def _library_directories(context: Context, packages: Packages) -> Iterator[Path]:
+    if packages.torch:
+        if matching(packages.torch / "lib", _HIP):
+            yield packages.torch / "lib"
+        elif _torch_version(packages.torch):  # a ROCm build, whose runtime is in the wheels
+            yield from _wheels((packages.torch.parent, *packages.paths))
+
+    loader = context.search_path("LD_LIBRARY_PATH")
+    cache = re.findall(r"\0(/[^\0]*)/libamdhip64\.so", read_text(context.path("/etc/ld.so.cache")))
+    loader += map(context.path, (*cache, *_SYSTEM_LIBRARIES))
+    yield from (directory for directory in loader if matching(directory, _HIP))
+
+    named = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH", "CONDA_PREFIX")
+    trees = [Path(context.env[name]) for name in named if context.env.get(name)]
+    trees += [context.path("/opt/rocm"), context.path("/opt/rocm/core")]
+    versioned = [
+        *matching(context.path("/opt"), "rocm-[0-9]*"),
+        *matching(context.path("/opt/rocm"), "core-[0-9]*"),
+    ]
+    trees += sorted(versioned, key=lambda tree: parse_version(tree.name[5:]) or (), reverse=True)
+    trees += [packages.prefix] if packages.prefix else []
+    trees += [context.path("/opt/conda")]
+    yield from (tree / "lib" for tree in trees)
+    yield from _wheels(packages.paths)
+    for prefix in _PREFIXES:
+        yield from _wheels(matching(context.path(prefix), "lib/python3*/*-packages"))
+
+
+def _wheels(sites: Iterable[Path]) -> Iterator[Path]:
+    for site in sites:
+        yield site / "_rocm_sdk_core/lib"
+
+
+def _stack(libraries: Path) -> Stack | None:
+    runtime = next(iter(matching(libraries, _HIP)), None)
+    # Through the links: /opt/rocm/lib can lead to core-7.14/lib, and only that has .info beside it.
+    places = [Path(os.path.realpath(libraries)), libraries]
+    if runtime:
+        places.append(Path(os.path.realpath(runtime)).parent)
+    for place in places:
+        layout, version = _identify(place.parent)
+        if version:
+            return Stack(layout, libraries, runtime, version)
+    return Stack("unknown", libraries, runtime, None) if runtime else None
+
+
+def _identify(tree: Path) -> tuple[str, Version | None]:
+    stated = parse_version(read_text(tree / ".info/version"))
+    if tree.name.startswith("_rocm_sdk"):
+        return "wheels", _named(tree.parent, "rocm_sdk_core", "rocm", suffix=".dist-info") or stated
+    if tree.name == "torch":
+        return "torch", _torch_version(tree)
+    if stated:
+        return "therock" if stated >= (7, 9) else "classic", stated
+    if tree.name.startswith(("rocm-", "core-")):
+        return "therock" if tree.name.startswith("core") else "classic", parse_version(
+            tree.name[5:]
+        )
+    return "conda", _named(tree / "conda-meta", "hip-runtime-amd", "rocr-runtime", suffix=".json")
+
+
+def _named(directory: Path, *packages: str, suffix: str) -> Version | None:
+    """The version in a file name such as PACKAGE-7.2.0.SUFFIX."""
+    for package in packages:
+        for path in matching(directory, f"{package}-[0-9]*{suffix}"):
+            return parse_version(path.name[len(package) + 1 :])
+    return None
+
+
+def _torch_version(torch: Path) -> Version | None:
+    """The ROCm version that torch was built with, read without importing it."""
+    text = read_text(torch / "version.py")
+    for pattern in (r"^rocm\b.*=\s*['\"](.*)", r"\+rocm(.*)", r"^hip\b.*=\s*['\"](\d+\.\d+)"):
+        match = re.search(pattern, text, re.MULTILINE)
+        if match and (version := parse_version(match[1])):
+            return version
+    return None

@@ -1,0 +1,51 @@
+"""What is known about gfx targets."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from probes.results import Finding, Gpu, found
+
+GENERIC = {
+    "gfx9-generic": ("gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"),
+    "gfx9-4-generic": ("gfx942", "gfx950"),
+    "gfx10-1-generic": tuple(f"gfx{n}" for n in range(1010, 1014)),
+    "gfx10-3-generic": tuple(f"gfx{n}" for n in range(1030, 1037)),
+    "gfx11-generic": tuple(f"gfx{n}" for n in (*range(1100, 1104), *range(1150, 1154))),
+    "gfx12-generic": ("gfx1200", "gfx1201"),
+}
+# The bridge calls every GPU discrete, so under WSL only the target or the chip id can tell.
+INTEGRATED = (
+    *("gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036"),
+    *("gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"),
+)
+INTEGRATED_CHIPS = (0x1114, 0x13C0, 0x150E, 0x1586, 0x1900)
+
+
+def bare(target: str) -> str:
+    """`GFX90a:xnack-` is `gfx90a`."""
+    return target.strip().lower().partition(":")[0]
+
+
+def expand(targets: Iterable[str]) -> tuple[str, ...]:
+    """The processors that these targets stand for. Raises ValueError on what is no target."""
+    processors: list[str] = []
+    for target in map(bare, targets):
+        if target not in GENERIC and not re.fullmatch(r"gfx\d{1,2}\d[0-9a-f]", target):
+            raise ValueError(target)
+        processors += GENERIC.get(target, (target,))
+    return tuple(dict.fromkeys(processors))
+
+
+def judge_listing(
+    gpus: Sequence[Gpu], tested: Iterable[Gpu], expected: Collection[str], wsl: bool
+) -> list[Finding]:
+    """What is wrong with the GPUs that a tool listed, of which `tested` are the ones in use."""
+    findings = [
+        found("fail", "gfx_mismatch", f"found {gpu.gfx}; expected {', '.join(expected)}")
+        for gpu in tested
+        if expected and gpu.gfx not in expected
+    ]
+    if wsl and gpus and gpus[0].integrated and not all(gpu.integrated for gpu in gpus):
+        order = ", ".join(gpu.gfx for gpu in gpus)
+        findings.append(found("warn", "integrated_gpu_first", f"GPUs in order: {order}"))
+    return findings

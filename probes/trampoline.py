@@ -1,0 +1,46 @@
+"""Confines this process, then becomes the child. Usage: trampoline LIFELINE ANSWER PROGRAM ARG...
+
+A separate program, because running code between fork and exec is unsafe beside threads. It imports
+only C modules: it is paid for on every round.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import fcntl
+import posix
+import resource
+import sys
+
+F_SETSIG = 10
+
+
+def main(lifeline: int, answer: int, argv: list[str]) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:  # noqa: SIM105
+        posix.write(posix.open("/proc/self/oom_score_adj", posix.O_WRONLY), b"1000")
+    except OSError:
+        pass  # a read-only /proc is no reason not to check the GPU
+
+    # When the agent dies its end of this pipe closes, and the kernel kills our whole group.
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -posix.getpid())
+    fcntl.fcntl(lifeline, F_SETSIG, _signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, posix.O_ASYNC | posix.O_NONBLOCK)
+    try:
+        posix.read(lifeline, 1)
+        return  # it already has
+    except BlockingIOError:
+        pass
+
+    # Undo what Python did to this process: it ignores two signals, and can add LC_CTYPE.
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+    _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
+    with open("/proc/self/environ", "rb") as block:
+        entries = [entry.partition(b"=") for entry in block.read().split(b"\0")]
+    try:
+        posix.execve(argv[0], argv, {name: value for name, _, value in entries if name})
+    except OSError as error:
+        posix.write(answer, b'{"exec_errno": %d}\n' % (error.errno or 0))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    sys.exit(127)

@@ -1,0 +1,17 @@
+"""What vLLM does to decide that this is a ROCm machine."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .common import Facts, Tell
+
+
+def work(request: Facts, tell: Tell) -> None:
+    import amdsmi
+
+    tell(module=amdsmi.__file__)
+    amdsmi.amdsmi_init()
+    if not amdsmi.amdsmi_get_processor_handles():
+        raise LookupError("amdsmi lists no GPU")
+    amdsmi.amdsmi_shut_down()

@@ -1,0 +1,37 @@
+"""What the two GPU workers share. The agent uses `mapped_libraries` too."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    Facts = dict[str, Any]
+    Tell = Callable[..., None]
+
+_LIBRARIES = ("librocdxg", "libamdhip64", "libhsa-runtime64")
+
+
+def mapped_libraries(pid: int | str = "self") -> dict[str, str]:
+    """The ROCm files that a process really has, which no reading of its paths can predict."""
+    with open(f"/proc/{pid}/maps", "rb") as file:
+        maps = file.read()
+    libraries = {}
+    for name in _LIBRARIES:
+        at = maps.find(f"/{name}.so".encode())
+        if at >= 0:
+            line = maps[maps.rfind(b"\n", 0, at) + 1 : maps.find(b"\n", at)]
+            libraries[name] = line.split(None, 5)[5].decode(errors="replace")
+    return libraries
+
+
+def choose(devices: list[Facts], request: Facts, tell: Tell) -> int | None:
+    """The index of the GPU that this child is to prove: the discrete one at `slot`."""
+    for device in devices:
+        device["integrated"] = device["integrated"] or device["gfx"] in request["integrated"]
+    candidates = [index for index, device in enumerate(devices) if not device["integrated"]]
+    if not candidates and request["allow_integrated"]:
+        candidates = list(range(len(devices)))[:1]
+    chosen = candidates[request["slot"]] if request["slot"] < len(candidates) else None
+    tell(devices=devices, slots=len(candidates), device=chosen, mapped=mapped_libraries())
+    return chosen

@@ -1,0 +1,17 @@
+"""Where the workload's Python keeps its packages. Imports none of them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.util import find_spec
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .common import Facts, Tell
+
+
+def work(request: Facts, tell: Tell) -> None:
+    spec = find_spec("torch")
+    torch = os.path.dirname(spec.origin) if spec and spec.origin else None
+    tell(prefix=sys.prefix, paths=[path for path in sys.path if os.path.isdir(path)], torch=torch)

@@ -1,0 +1,37 @@
+"""Runs one worker. Usage: main.py WORKER REQUEST_DESCRIPTOR ANSWER_DESCRIPTOR"""
+
+import os
+import sys
+
+
+def main(name: str, request_descriptor: int, answer_descriptor: int) -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(here)]
+    import json
+
+    def tell(**facts: object) -> None:
+        # Its own descriptor, because ROCm prints on both standard streams.
+        with open(answer_descriptor, "w", closefd=False) as channel:
+            channel.write(json.dumps(facts) + "\n")
+
+    os.set_inheritable(answer_descriptor, False)
+    with open(request_descriptor) as file:
+        request = json.load(file)
+    if request.get("scratch"):
+        os.environ["TMPDIR"] = request["scratch"]
+
+    # Under a private name, since the workload may have a `probes` or a `workers` of its own.
+    package = sys.modules["_rocready_workers"] = type(sys)("_rocready_workers")
+    package.__path__ = [here]
+    try:
+        __import__(f"_rocready_workers.{name}", fromlist=["work"]).work(request, tell)
+    except MemoryError:
+        tell(host_error="the container is out of memory")
+    except Exception as error:
+        tell(error=f"{type(error).__name__}: {error}"[:2000])
+    else:
+        tell(done=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

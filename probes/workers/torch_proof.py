@@ -1,0 +1,90 @@
+"""A matrix product through the workload's torch, compared with the CPU's."""
+
+from __future__ import annotations
+
+import os
+
+from .common import choose
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .common import Facts, Tell
+
+SIZE = 64
+
+
+def work(request: Facts, tell: Tell) -> None:
+    tell(stage="import")
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        tell(absent=error.name == "torch")
+        raise
+    if not hasattr(torch, "version"):  # a stray folder named torch imports as an empty package
+        tell(absent=True)
+        return
+    build = {
+        "version": str(torch.__version__),
+        "hip": getattr(torch.version, "hip", None),
+        "cuda": getattr(torch.version, "cuda", None),
+    }
+    tell(stage="enumerate", imported=True, build=build)
+    if not build["hip"]:
+        return
+
+    # Until the runtime is up this count comes from amdsmi, and can be too high or zero.
+    tell(counted=torch.cuda.device_count())
+    device = choose(_devices(torch), request, tell)
+    if device is None:
+        return
+    tell(stage="context")
+    try:  # noqa: SIM105
+        tell(memory=torch.cuda.mem_get_info(device))
+    except (RuntimeError, AttributeError):
+        pass  # only a sensor: the work below decides
+    multiply(torch, f"cuda:{device}", lambda: torch.cuda.synchronize(device), tell)
+
+
+def _devices(torch: Any) -> list[Facts]:
+    devices: list[Facts] = []
+    for index in range(max(1, torch.cuda.device_count())):
+        try:
+            properties = torch.cuda.get_device_properties(index)
+        except (AssertionError, RuntimeError):
+            if not devices:
+                raise
+            break  # a phantom
+        bus = getattr(properties, "pci_bus_id", None)
+        devices.append(
+            {
+                "gfx": properties.gcnArchName.partition(":")[0],
+                "name": properties.name,
+                "integrated": bool(getattr(properties, "is_integrated", False)),
+                "address": bus and bus << 5 | getattr(properties, "pci_device_id", 0),
+            }
+        )
+    return devices
+
+
+def multiply(torch: Any, device: str, synchronize: Tell, tell: Tell) -> None:
+    # Integers this small are exact in every format that a BLAS may choose, bfloat16 included.
+    left, right = (
+        [[float(byte % 5 - 2) for byte in os.urandom(SIZE)] for _ in range(SIZE)] for _ in range(2)
+    )
+    tell(stage="allocate")
+    a, b = (torch.tensor(rows, dtype=torch.float32, device=device) for rows in (left, right))
+    tell(stage="launch")
+    product = a @ b
+    tell(stage="synchronize")
+    synchronize()
+    tell(stage="verify")
+    got = product.cpu().tolist()
+    columns = list(zip(*right))
+    want = [[sum(x * y for x, y in zip(row, column)) for column in columns] for row in left]
+    if got == want:
+        tell(stage="done", proved="matmul")
+    else:
+        wrong = sum(x != y for ours, theirs in zip(want, got) for x, y in zip(ours, theirs))
+        tell(wrong=f"{wrong} of {SIZE * SIZE} values of the matrix product differ from the CPU's")
