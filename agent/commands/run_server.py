@@ -1,0 +1,21 @@
+"""The server that `rocready run` starts. Not a public command."""
+
+import socket
+
+from agent import settings
+from agent.cli import Arguments
+from agent.commands.serve import finish_on_signals
+from agent.environ import original_environment
+from agent.sidecar import Sidecar
+from agent.supervised import Supervisor
+
+
+def main(arguments: Arguments) -> int:
+    finished = finish_on_signals()
+    listener, channel, memory = arguments.descriptors
+    env = original_environment()
+    chosen, log = settings.load_with_log(arguments.settings, env)
+    supervisor = Supervisor(channel, memory)
+    supervisor.configured(chosen.start_timeout and chosen.start_timeout + chosen.hold, finished.set)
+    Sidecar(chosen, env, log, finished, supervisor).serve(socket.socket(fileno=listener))
+    return 0

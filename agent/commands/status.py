@@ -1,0 +1,46 @@
+"""`rocready status`: the running agent's report, and whether it is ready."""
+
+import json
+import os
+import sys
+import time
+
+from agent import options, values
+from agent.cli import Arguments
+from agent.client import NoAgentError, fetch_status
+from agent.table import Table
+
+POLL_SECONDS = 0.25
+
+
+def main(arguments: Arguments) -> int:
+    try:
+        deadline = time.monotonic() + values.duration(values.clean(arguments.wait))
+    except ValueError as error:
+        raise options.UsageError(f"--wait is {arguments.wait!r}; expected {error}") from None
+    for warning in options.unknown_variables(os.environ):
+        print(f"rocready: {warning}", file=sys.stderr)
+
+    while True:
+        report, problem = None, ""
+        try:
+            report = fetch_status(arguments.settings, os.environ)
+        except NoAgentError as error:
+            problem = str(error)
+        if (report and report["ready"]) or time.monotonic() >= deadline:
+            break
+        time.sleep(POLL_SECONDS)
+
+    if report is None:
+        print(f"rocready: {problem}. Is `rocready run` or `serve` running?", file=sys.stderr)
+        if arguments.json:
+            print(json.dumps({"schema_version": 1, "ready": False, "error": problem}))
+        return 1
+    if arguments.json:
+        print(json.dumps(report, indent=2))
+    else:
+        table = Table()
+        for check in report["checks"]:
+            table.check(check)
+        table.conclusion(report)
+    return 0 if report["ready"] else 1

@@ -1,0 +1,111 @@
+"""The series of /metrics and of the push. A reading that is not known has no series."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import choose_encoder
+
+from agent import __version__
+from agent.snapshot import Snapshot
+
+Rows = Iterable[tuple[Iterable[object], float | None]]
+
+
+class Metrics:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        names = ("SALAD_MACHINE_ID", "SALAD_CONTAINER_GROUP_NAME")
+        self._identity = [env.get(name, "").encode(errors="replace").decode() for name in names]
+        self.extra: list[Callable[[], Iterable[Metric]]] = [ProcessCollector(registry=None).collect]
+        """Sources of series that are not in a snapshot."""
+
+    def families(self, snapshot: Snapshot) -> list[Metric]:
+        report = snapshot.report
+        info = (__version__, report.rocm_version or "", report.platform, *self._identity)
+        labels = "version rocm_version platform machine_id container_group"
+        families = [
+            _gauge("info", "What this agent and its node are.", labels, [(info, 1)]),
+            *_verdict(snapshot),
+            *_checks(snapshot),
+            *_gpus(snapshot),
+            *(family for source in self.extra for family in source()),
+        ]
+        return [family for family in families if family.samples]
+
+    def render(self, snapshot: Snapshot, open_metrics: bool) -> tuple[bytes, str]:
+        """The body and its content type."""
+        registry = CollectorRegistry()
+        registry.register(_Fixed(self.families(snapshot)))
+        accept = "application/openmetrics-text; version=1.0.0" if open_metrics else ""
+        encode, content_type = choose_encoder(accept)
+        return encode(registry), content_type
+
+
+class _Fixed:
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+
+def _gauge(name: str, text: str, labels: str, rows: Rows) -> Metric:
+    family = GaugeMetricFamily(f"rocready_{name}", text, labels=labels.split())
+    for values, number in rows:
+        if number is not None:
+            family.add_metric([str(value) for value in values], float(number))
+    return family
+
+
+def _verdict(snapshot: Snapshot) -> Iterator[Metric]:
+    verdict = snapshot.verdict
+    yield _gauge("started", "1 once a round has passed.", "", [((), verdict.started)])
+    yield _gauge("ready", "1 while /ready answers 200.", "", [((), verdict.ready is None)])
+    yield _gauge("live", "1 while /live answers 200.", "", [((), verdict.live is None)])
+    yield _gauge("held", "1 while the instance is held for inspection.", "", [((), verdict.held)])
+    labels = "cause fault severity"
+    findings = {(f.cause, f.fault, f.severity): 1 for f in snapshot.findings}
+    yield _gauge("finding", "1 while the finding holds.", labels, findings.items())
+    first = snapshot.report.culprit
+    rows = [((first.cause, first.fault, snapshot.report.status), 1)] if first else []
+    yield _gauge("cause", "1 for the first thing to fix.", "cause fault status", rows)
+    yield _gauge(
+        "last_proof_timestamp_seconds",
+        "When a round last passed.",
+        "",
+        [((), snapshot.last_proof_at)],
+    )
+
+
+def _checks(snapshot: Snapshot) -> Iterator[Metric]:
+    ran = [check for check in snapshot.report.checks if check.status not in ("skip", "pending")]
+    rows: Rows = [([check.name], check.succeeded) for check in ran]
+    yield _gauge("check_success", "1 if the check passed or warned.", "check", rows)
+    rows = [([check.name], check.duration) for check in ran]
+    yield _gauge("check_duration_seconds", "How long the check last took.", "check", rows)
+    rows = [([name], at) for name, at in snapshot.last_success.items()]
+    text = "When the check last passed or warned."
+    yield _gauge("check_last_success_timestamp_seconds", text, "check", rows)
+    runs = CounterMetricFamily(
+        "rocready_check_runs", "Runs of a check.", labels=["check", "status"]
+    )
+    for labels, count in snapshot.runs.items():
+        runs.add_metric(labels, count)
+    yield runs
+
+
+def _gpus(snapshot: Snapshot) -> Iterator[Metric]:
+    rows: Rows = [((gpu.index, gpu.gfx, gpu.name or ""), 1) for gpu in snapshot.report.gpus]
+    yield _gauge("gpu_info", "A GPU that ROCm lists.", "gpu gfx name", rows)
+    readings = snapshot.readings.items()
+    for name, attribute, text in (
+        ("memory_total_bytes", "memory_total", "VRAM in all."),
+        ("memory_used_bytes", "memory_used", "VRAM in use, the host's share included."),
+        ("utilization_ratio", "utilization", "How busy the GPU is, from 0 to 1."),
+        ("power_watts", "power", "Power drawn."),
+        ("probe_duration_seconds", "probe_duration", "How long the last proof on this GPU took."),
+    ):
+        rows = [([index], getattr(reading, attribute)) for index, reading in readings]
+        yield _gauge(f"gpu_{name}", text, "gpu", rows)
+    rows = [((i, s), c) for i, reading in readings for s, c in reading.temperatures.items()]
+    yield _gauge("gpu_temperature_celsius", "Temperature by sensor.", "gpu sensor", rows)

@@ -1,0 +1,49 @@
+"""A report for people. It reads the JSON shape, so `status` needs nothing else to print one."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+_COLOURS = {"pass": "32", "warn": "33", "fail": "1;31", "skip": "2", "pending": "2"}
+_INDENT = " " * 9
+
+
+class Table:
+    def __init__(self) -> None:
+        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        self._colour = sys.stdout.isatty() and not plain
+
+    def paint(self, status: str, text: str) -> str:
+        return f"\x1b[{_COLOURS[status]}m{text}\x1b[0m" if self._colour else text
+
+    def check(self, check: "Mapping[str, Any]") -> None:
+        status = check["status"]
+        took = "" if status in ("skip", "pending") else f"{check['duration_seconds']:.2f}s"
+        row = f"{self.paint(status, f'{status:<7}')}  {check['name']:<11} {took:>7}"
+        print(f"{row}  {check['summary']}".rstrip())
+        for finding in check["findings"]:
+            self.finding(finding, finding["severity"], _INDENT)
+        sys.stdout.flush()
+
+    def finding(self, finding: "Mapping[str, Any]", status: str, indent: str = "") -> None:
+        cause = self.paint(status, finding["cause"])
+        print(f"{indent}cause     {cause} (fault: {finding['fault']}). {finding['summary']}")
+        for number, line in enumerate(finding["evidence"]):
+            print(f"{indent}{'' if number else 'evidence':<10}{line}")
+        print(f"{indent}fix       {finding['fix']}")
+
+    def conclusion(self, report: "Mapping[str, Any]") -> None:
+        status = report["status"]
+        headline = {"pass": "PASSED", "warn": "PASSED, with warnings"}.get(status, "FAILED")
+        if "ready" in report:
+            headline = "READY" if report["ready"] else "HELD" if report["held"] else "NOT READY"
+            headline += "" if report["live"] else ", NOT LIVE"
+        elif report["outcome"] == "inconclusive":
+            headline = "INCONCLUSIVE"
+        print(f"\n{self.paint(status, headline)}")
+        if status == "fail":
+            self.finding(report, status)
