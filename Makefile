@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PIP = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint docs bench soak real-runtime real-torch
+
+demo: $(VENV)/.installed
+	@$(BIN)/python -m tests.rig.demo $(FAULT)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# AMD's real HIP runtime, over a simulated kernel driver. Needs micromamba and Python 3.11 or later.
+real-runtime:
+	tests/rig/gpu_sim/setup.sh .rig/gpu-sim
+
+real-torch:
+	$(PYTHON) -m venv .rig/torch
+	.rig/torch/bin/pip install --quiet --disable-pip-version-check torch==2.13.0
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(PIP) --editable '.[dev]'
+	touch $@

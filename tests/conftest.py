@@ -1,0 +1,32 @@
+import contextlib
+
+import pytest
+from hypothesis import settings
+
+from tests.rig.agent import Agent
+from tests.rig.node import Node
+from tests.rig.servers import MockServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def node(tmp_path):
+    """A healthy SaladCloud node, with an image that has ROCm 7.2 and no torch."""
+    return Node(tmp_path / "node")
+
+
+@pytest.fixture
+def start():
+    """Starts agents (see `Agent`), and ends them after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Agent(*arguments, **options))
+
+
+@pytest.fixture
+def mock_server():
+    with contextlib.ExitStack() as stack:
+        yield lambda *statuses, **options: stack.enter_context(
+            contextlib.closing(MockServer(*statuses, **options))
+        )

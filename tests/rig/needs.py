@@ -1,0 +1,70 @@
+"""What some tests need from the machine. Each skips with a reason; in CI a missing tool fails."""
+
+import functools
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.rig.build import CACHE, PROJECT
+
+GPU_SIM = Path(os.environ.get("RIG_GPU_SIM", CACHE / "gpu-sim"))
+REAL_TORCH = Path(os.environ.get("RIG_TORCH", CACHE / "torch"))
+CAPTURES = PROJECT.parent / "shared/captures"
+
+
+def installed(present, what):
+    """For what .ci/run installs."""
+    if not present:
+        (pytest.fail if os.environ.get("RIG_COMPLETE") else pytest.skip)(f"needs {what}")
+
+
+def program(name):
+    path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+    installed(path, f"{name} on PATH")
+    return path
+
+
+def real_runtime():
+    installed((GPU_SIM / "bin/lsmod").exists(), "AMD's runtime: run `make real-runtime`")
+    return GPU_SIM
+
+
+def real_torch():
+    installed(list(REAL_TORCH.glob("lib/*/site-packages/torch")), "torch: run `make real-torch`")
+    return REAL_TORCH / "bin/python"
+
+
+@functools.cache
+def _works(*command):
+    return (
+        bool(command[0]) and subprocess.run([*command, "true"], capture_output=True).returncode == 0
+    )
+
+
+def namespace(*options):
+    """A command prefix that runs in new namespaces, where the machine allows them."""
+    as_root = () if os.geteuid() == 0 else ("--map-root-user",)
+    prefix = (shutil.which("unshare"), *as_root, *options)
+    if not _works(*prefix):
+        pytest.skip(f"this machine does not allow `unshare {' '.join(options)}`")
+    return prefix
+
+
+def pid_namespace():
+    return namespace("--pid", "--fork", "--kill-child", "--mount-proc")
+
+
+def unprivileged():
+    """A command prefix after which file permissions count."""
+    return namespace("--map-user=4321", "--map-group=4321") if os.geteuid() == 0 else ()
+
+
+def ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")

@@ -1,0 +1,67 @@
+// A stand-in hiprtc. It compiles the caller's kernel for the CPU, so a wrong kernel gives wrong
+// numbers. Builds are kept in the node, so that a copy of a used node needs no compiler.
+#include "sim.h"
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <unistd.h>
+
+struct Program {
+    std::string source, code, log;
+};
+
+static const char PRELUDE[] = R"(
+#define __global__
+static struct { unsigned x; } blockIdx, blockDim, threadIdx;
+template <class... A> static void launch(void (*kernel)(A...), unsigned blocks, unsigned threads,
+                                         void **values) {
+    struct Call { Call(void (*f)(A...), A... a) { f(a...); } };
+    blockDim.x = threads;
+    for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++)
+        for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++) {
+            void **next = values;
+            Call{kernel, *(A *)*next++...};
+        }
+}
+)";
+
+static std::string contents(const std::string &path) {
+    std::ostringstream text;
+    text << std::ifstream(path).rdbuf();
+    return text.str();
+}
+
+extern "C" {
+int hiprtcCreateProgram(Program **program, const char *source, const char *, int, void *, void *) {
+    *program = new Program{source, "", ""};
+    return 0;
+}
+
+int hiprtcCompileProgram(Program *program, int count, const char **options) {
+    if (int fault = sim_act(__func__); fault > 0) return program->log = "error: as told", fault;
+    if (count != 1 || strncmp(options[0], "--offload-arch=gfx", 18)) return 5;
+    if (strchr(options[0], ':')) *(volatile char *)nullptr = 0; // as the real one does
+
+    size_t start = program->source.find("__global__ void ") + 16;
+    std::string name = program->source.substr(start, program->source.find('(', start) - start);
+    std::string text = PRELUDE + program->source + "extern \"C\" void launch_" + name +
+                       "(unsigned b, unsigned t, void **v) { launch(" + name + ", b, t, v); }";
+    std::string built = node_path("kernel-" + std::to_string(std::hash<std::string>{}(text)));
+    if (access(built.c_str(), R_OK)) {
+        std::string fresh = built + "." + std::to_string(getpid());
+        std::string command = COMPILE " -x c++ -pipe -shared -fPIC -nostdlib -o '" + fresh + "' -";
+        FILE *compiler = popen(command.c_str(), "w");
+        fputs(text.c_str(), compiler);
+        if (pclose(compiler) || rename(fresh.c_str(), built.c_str())) return 6;
+    }
+    std::string library = contents(built);
+    program->code = std::string(options[0] + 15) + '\0' + std::to_string(library.size()) + '\0' + library;
+    return 0;
+}
+
+int hiprtcGetCodeSize(Program *program, size_t *size) { return *size = program->code.size(), 0; }
+int hiprtcGetCode(Program *program, char *to) { return program->code.copy(to, -1), 0; }
+int hiprtcGetProgramLogSize(Program *program, size_t *size) { return *size = program->log.size(), 0; }
+int hiprtcGetProgramLog(Program *program, char *to) { return program->log.copy(to, -1), 0; }
+}
