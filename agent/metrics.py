@@ -1,6 +1,7 @@
 """The series of /metrics and of the push. A reading that is not known has no series."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -9,15 +10,17 @@ from prometheus_client.exposition import choose_encoder
 from agent import __version__
 from agent.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from agent.push.pusher import Tally
+
 Rows = Iterable[tuple[Iterable[object], float | None]]
 
 
 class Metrics:
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], push: "Tally | None" = None) -> None:
         names = ("SALAD_MACHINE_ID", "SALAD_CONTAINER_GROUP_NAME")
         self._identity = [env.get(name, "").encode(errors="replace").decode() for name in names]
-        self.extra: list[Callable[[], Iterable[Metric]]] = [ProcessCollector(registry=None).collect]
-        """Sources of series that are not in a snapshot."""
+        self._process, self._push = ProcessCollector(registry=None), push
 
     def families(self, snapshot: Snapshot) -> list[Metric]:
         report = snapshot.report
@@ -28,17 +31,18 @@ class Metrics:
             *_verdict(snapshot),
             *_checks(snapshot),
             *_gpus(snapshot),
-            *(family for source in self.extra for family in source()),
+            *(_push(self._push) if self._push else ()),
+            *self._process.collect(),
         ]
         return [family for family in families if family.samples]
 
-    def render(self, snapshot: Snapshot, open_metrics: bool) -> tuple[bytes, str]:
-        """The body and its content type."""
+    def render(self, snapshot: Snapshot, open_metrics: bool) -> tuple[bytes, Mapping[str, str]]:
+        """The body and its headers."""
         registry = CollectorRegistry()
         registry.register(_Fixed(self.families(snapshot)))
         accept = "application/openmetrics-text; version=1.0.0" if open_metrics else ""
         encode, content_type = choose_encoder(accept)
-        return encode(registry), content_type
+        return encode(registry), {"Content-Type": content_type}
 
 
 class _Fixed:
@@ -50,7 +54,14 @@ class _Fixed:
 
 
 def _gauge(name: str, text: str, labels: str, rows: Rows) -> Metric:
-    family = GaugeMetricFamily(f"rocready_{name}", text, labels=labels.split())
+    return _filled(GaugeMetricFamily(f"rocready_{name}", text, labels=labels.split()), rows)
+
+
+def _counter(name: str, text: str, labels: str, rows: Rows) -> Metric:
+    return _filled(CounterMetricFamily(f"rocready_{name}", text, labels=labels.split()), rows)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, rows: Rows) -> Metric:
     for values, number in rows:
         if number is not None:
             family.add_metric([str(value) for value in values], float(number))
@@ -86,12 +97,7 @@ def _checks(snapshot: Snapshot) -> Iterator[Metric]:
     rows = [([name], at) for name, at in snapshot.last_success.items()]
     text = "When the check last passed or warned."
     yield _gauge("check_last_success_timestamp_seconds", text, "check", rows)
-    runs = CounterMetricFamily(
-        "rocready_check_runs", "Runs of a check.", labels=["check", "status"]
-    )
-    for labels, count in snapshot.runs.items():
-        runs.add_metric(labels, count)
-    yield runs
+    yield _counter("check_runs", "Runs of a check.", "check status", snapshot.runs.items())
 
 
 def _gpus(snapshot: Snapshot) -> Iterator[Metric]:
@@ -109,3 +115,12 @@ def _gpus(snapshot: Snapshot) -> Iterator[Metric]:
         yield _gauge(f"gpu_{name}", text, "gpu", rows)
     rows = [((i, s), c) for i, reading in readings for s, c in reading.temperatures.items()]
     yield _gauge("gpu_temperature_celsius", "Temperature by sensor.", "gpu sensor", rows)
+
+
+def _push(tally: "Tally") -> Iterator[Metric]:
+    rows: Rows = [([result], count) for result, count in tally.requests.items()]
+    yield _counter("remote_write_requests", "Requests to the receiver.", "result", rows)
+    text = "Samples that were rejected, or given up for room."
+    yield _counter("remote_write_dropped_samples", text, "", [((), tally.dropped)])
+    text = "Samples that wait to be sent."
+    yield _gauge("remote_write_pending_samples", text, "", [((), tally.pending)])

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,8 @@ from probes.results import Finding
 
 if TYPE_CHECKING:
     from agent.metrics import Metrics
+    from agent.push.pusher import Pusher
+    from agent.routes import Document
 
 _EXPECTED = ("app_unready", "shutting_down")
 
@@ -49,13 +51,24 @@ class Sidecar:
         self._schedule = Schedule(settings, self._board, self._prober, self._watch, log)
         self._board.listeners.append(self._log_change)
         self._board.on_post = self._after_post
-        self._before_leaving: Callable[[], None] = lambda: None
+        self._pusher = self._new_pusher() if settings.remote_write_url else None
+
+    def _new_pusher(self) -> "Pusher":
+        from agent.push.pusher import Pusher
+
+        shared = self._supervisor.shared if self._supervisor else None
+        return Pusher(self._settings, self._env, self._board, self._log, shared)
 
     @cached_property
     def _metrics(self) -> "Metrics":
         from agent.metrics import Metrics  # many replicas are never scraped
 
-        return Metrics(self._env)
+        return Metrics(self._env, self._pusher.tally if self._pusher else None)
+
+    def _page(self, snapshot: Snapshot, open_metrics: bool) -> "Document":
+        from agent import page  # and fewer are looked at
+
+        return page.render(snapshot, self._env)
 
     def serve(self, listener: socket.socket) -> None:
         flush_log = self._log.detach()
@@ -65,12 +78,18 @@ class Sidecar:
             # Only now, so that the first round runs while these are imported.
             from agent import http_server, routes
 
-            app = routes.create_app(self._board, lambda *asked: self._metrics.render(*asked))
+            app = routes.create_app(
+                self._board, lambda *asked: self._metrics.render(*asked), self._page
+            )
+            if self._pusher:
+                self._pusher.start()
             http_server.serve(app, listener, self._finished.is_set)
         finally:
             self._schedule.stop()
             self._board.verdict()
-            self._before_leaving()
+            if self._pusher:
+                # A server that ends while `run` goes on is replaced, and the series continue.
+                self._pusher.finish(for_good=self._stopping())
             flush_log()
 
     def _stopping(self) -> bool:
@@ -95,7 +114,8 @@ class Sidecar:
     def _move(self, reason: Finding) -> None:
         from agent.reallocation import request_move
 
-        self._before_leaving()
+        if self._pusher:
+            self._pusher.flush()  # SaladCloud may kill the container as soon as it is asked
         request_move(reason, self._settings.reallocate == "dry-run", self._env, self._log)
 
     def _log_change(self, snapshot: Snapshot) -> None:
