@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from hashlib import sha256
 from html import escape
 from pathlib import Path
@@ -117,7 +118,7 @@ def _verdict(snapshot: Snapshot, headline: str, tone: str) -> _Markup:
 
 
 def _finding(finding: Finding) -> _Markup:
-    owner = _tag("span.soft", f" {_OWNERS[finding.fault]}")
+    owner = _tag("span.soft", f" · {_OWNERS[finding.fault]}")
     cause = (_tag("span.name", finding.cause), owner, _tag("p", finding.summary))
     evidence = _tag("ul.evidence", *(_tag("li", line) for line in finding.evidence))
     # The catalogue puts commands between backticks.
@@ -132,13 +133,17 @@ def _finding(finding: Finding) -> _Markup:
 
 def _check(check: CheckResult, on_top: Finding | None) -> _Markup:
     ran = check.status not in ("skip", "pending")
+    findings = [finding for finding in check.findings if finding != on_top]
+    if on_top:  # a symptom's own advice would send the reader the wrong way
+        symptoms, fix = CAUSES[on_top.cause].explains, f"Fix `{on_top.cause}` first."
+        findings = [replace(f, fix=fix) if f.cause in symptoms else f for f in findings]
     return _tag(
         f"li.{check.status}",
         _tag("span.tag", check.status),
         _tag("span.name", check.name),
         _tag("span.what", check.summary),
         _tag("span.soft", _span(check.duration) if ran else ""),
-        *(_finding(finding) for finding in check.findings if finding != on_top),
+        *map(_finding, findings),
     )
 
 

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -74,7 +74,8 @@ class Pusher:
         self.tally = Tally()
         saved = shared.load(_TOPIC) if shared else b""
         self._backlog: Backlog = pickle.loads(saved) if saved else Backlog(new_instance(env))
-        self._notes: SimpleQueue[_Note] = SimpleQueue()
+        # Not SimpleQueue: on Python 3.10, its get() with a very short timeout can block for ever.
+        self._notes: Queue[_Note] = Queue()
         self._waiters: list[threading.Event] = []
         self._interval = settings.remote_write_interval
         self._sample_at = time.monotonic() + min(self._interval, FIRST_SAMPLE_SECONDS)
