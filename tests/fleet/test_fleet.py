@@ -1,0 +1,167 @@
+"""Real agents that push to a real Prometheus, and the rules and the dashboard that read it."""
+
+import itertools
+import json
+import re
+import subprocess
+
+import pytest
+
+from probes.causes import CAUSES
+from tests.rig import needs
+from tests.rig.agent import eventually
+from tests.rig.build import PROJECT
+from tests.rig.faults import FAILURES, WARNINGS
+from tests.rig.node import Node
+from tests.rig.prometheus import Prometheus
+
+ALERTS, DASHBOARD = PROJECT / "deploy/alerts.yml", PROJECT / "deploy/dashboard.json"
+RULE_TESTS = sorted((PROJECT / "deploy/tests").glob("*.yml"))
+FAULT = ("hipDeviceSynchronize", "error 719")
+
+
+@pytest.fixture
+def replica(tmp_path, start):
+    """Starts an agent that pushes to `prometheus`, on a new node with this fault."""
+    numbers = itertools.count()
+
+    def start_replica(prometheus, fault=None, machine=None, **settings):
+        node = Node(tmp_path / f"node{next(numbers)}")
+        if machine:
+            node.env["SALAD_MACHINE_ID"] = machine
+        if fault:
+            (FAILURES | WARNINGS)[fault][1](node)
+        settings = {"interval": 60, "remote_write_interval": 1} | settings
+        return start(node, remote_write_url=prometheus.write_url, **settings)
+
+    return start_replica
+
+
+def instance_of(agent):
+    return agent.until(lambda: [line["instance"] for line in agent.log if "instance" in line])[0]
+
+
+def test_one_query_names_the_two_broken_replicas_of_ten(replica, tmp_path):
+    """All ten have the same host name and the same SALAD_* variables."""
+    query = 'rocready_cause{status="fail"}'
+    assert query in (PROJECT / "docs/fleet.md").read_text()
+    with Prometheus(tmp_path / "prometheus") as prometheus:
+        faults = ["library_path_erased", "wrong_result", *[None] * 8]
+        agents = [replica(prometheus, fault) for fault in faults]
+        prometheus.until(f"sum(rocready_ready) == 8 and count({query}) == 2", seconds=120)
+
+        assert {(r["instance"], r["cause"], r["fault"]) for r in prometheus.query(query)} == {
+            (instance_of(agents[0]), "library_path_erased", "image"),
+            (instance_of(agents[1]), "wrong_result", "node"),
+        }
+        agents[0].process.terminate()
+        prometheus.until(f"count(rocready_ready) == 9 and count({query}) == 1")
+        assert not prometheus.query('rocready_remote_write_requests_total{result="rejected"} > 0')
+
+
+def test_no_change_of_state_is_lost_while_the_receiver_is_stopped(replica, tmp_path):
+    with Prometheus(tmp_path / "prometheus") as prometheus:
+        # No periodic samples, so each change has to arrive by itself.
+        agent = replica(prometheus, interval=0.3, remote_write_interval="1h")
+        prometheus.until("rocready_ready == 1")
+        prometheus.stop()
+        for call, fault in (FAULT, ("hipModuleLoadData", "error 209")):
+            agent.node.set(call, fault)
+            agent.until_code("/ready", 503)
+            agent.node.clear(call)
+            agent.until_code("/ready", 200)
+        prometheus.start()
+        ended = 'last_over_time(rocready_cause{cause="no_kernel_image"}[1h]) unless rocready_cause'
+        prometheus.until(ended, seconds=90)
+
+        (ready,) = prometheus.query("rocready_ready[1h]")
+        changes = [value for value, _ in itertools.groupby(ready["values"])]
+        assert changes[changes.index(1) :] == [1, 0, 1, 0, 1]
+        causes = {row["cause"] for row in prometheus.query("rocready_cause[1h]")}
+        assert causes == {"gpu_fault", "no_kernel_image"}
+        assert prometheus.query("rocready_remote_write_dropped_samples_total")[0]["value"] == 0
+        assert agent.stderr.count("the receiver cannot take samples") == 1
+
+
+def dashboard_answers(prometheus, group):
+    """The rows of each query, by its panel's title and its legend."""
+    return {
+        (panel["title"], target.get("legendFormat")): prometheus.query(
+            target["expr"].replace("$group", group)
+        )
+        for panel in json.loads(DASHBOARD.read_text())["panels"]
+        for target in panel["targets"]
+    }
+
+
+def test_the_dashboard_and_the_rules_describe_a_fleet_in_every_state(
+    replica, tmp_path, mock_server
+):
+    with Prometheus(tmp_path / "prometheus", rules=[ALERTS], lookback="8s") as prometheus:
+        killed, stopped = (replica(prometheus, machine=name) for name in ("killed", "stopped"))
+        prometheus.until("sum(rocready_ready) == 2")
+        killed.stop()
+        stopped.process.terminate()
+        stopped.wait()
+        replica(prometheus, "python_path_erased", "warned")
+        replica(prometheus, "rocm_missing", "held", hold="1h")
+        replica(prometheus, "gpu_busy", "full")
+        replica(prometheus, machine="loading", app_url=mock_server(503).url)
+        dying = replica(prometheus, machine="dying", interval=1, grace=0)
+        dying.until_code("/ready", 200)
+        dying.node.set(*FAULT)
+        answers, alerts = {}, set()
+
+        def machines(title):
+            return {row["machine_id"] for row in answers[title, None]}
+
+        def described():
+            answers.update(dashboard_answers(prometheus, "simulated"))
+            alerts.clear()
+            alerts.update((a["alertname"], a.get("node")) for a in prometheus.query("ALERTS"))
+            states = [rows for (title, _), rows in answers.items() if title == "Replicas by state"]
+            return (
+                all(answers.values())
+                and states == [[{"value": 1}]] * 5
+                and machines("Failing replicas") == {"held", "dying"}
+                and machines("Silent replicas") == {"killed"}
+                and alerts
+                == {
+                    ("RocreadyReplicaFailing", "held"),
+                    ("RocreadyReplicaFailing", "dying"),
+                    ("RocreadyReplicaSilent", "killed"),
+                }
+            )
+
+        eventually(described, 90, lambda: f"{alerts}\n{answers}")
+
+        totals = ("Replicas", "Ready", "Failing", "Went silent")
+        assert [answers[title, None][0]["value"] for title in totals] == [5, 1, 2, 1]
+        assert not any(dashboard_answers(prometheus, "another").values())
+        group = json.loads(DASHBOARD.read_text())["templating"]["list"][1]
+        series, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", group["query"]).groups()
+        assert prometheus.api(f"label/{label}/values", **{"match[]": series}) == ["simulated"]
+        assert {r["health"] for r in prometheus.api("rules")["groups"][0]["rules"]} == {"ok"}
+
+
+def test_the_rules_pass_their_promtool_cases():
+    command = [needs.program("promtool"), "test", "rules", *RULE_TESTS]
+    done = subprocess.run(command, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_alert_has_a_case_and_a_row_in_the_manual():
+    alerts = set(re.findall(r"alert: (\w+)", ALERTS.read_text()))
+    cases = "".join(path.read_text() for path in RULE_TESTS)
+    manual = (PROJECT / "docs/fleet.md").read_text()
+
+    assert set(re.findall(r'alertname="(\w+)"', cases)) == alerts
+    assert set(re.findall(r"^\| `(Rocready\w+)`", manual, re.MULTILINE)) == alerts
+
+
+def test_the_rules_and_the_dashboard_excuse_every_inconclusive_cause():
+    texts = ALERTS.read_text() + DASHBOARD.read_text()
+    (excused,) = set(re.findall(r'cause!~\\?"([\w|]+)', texts))
+
+    assert {c.id for c in CAUSES.values() if c.inconclusive} < set(excused.split("|")) < set(CAUSES)

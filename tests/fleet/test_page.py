@@ -1,0 +1,104 @@
+"""The status page, as sent and in a real browser."""
+
+import html
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.rig import needs
+from tests.rig.faults import FAILURES, WARNINGS
+
+MARKUP = """</title><img src=x onerror='document.title="run"'>&amp;"""
+CHROMIUM_FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --enable-logging=stderr"
+)
+
+
+def text_of(page):
+    body = page.partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def in_order(text, *parts):
+    return re.search(".*".join(map(re.escape, parts)), text)
+
+
+def test_a_healthy_node_shows_its_verdict_checks_gpu_and_history(node, start):
+    agent = start(node, interval=60)
+    report = agent.until_status(lambda s: s["ready"] and s["amd_smi"]["status"] == "pass")
+    response = agent.get("/")
+
+    assert response.status == 200
+    assert response.headers["Content-Type"] == "text/html; charset=utf-8"
+    assert response.headers["Cache-Control"] == "no-store"
+    assert '<meta http-equiv="refresh"' in response.text
+    text = text_of(response.text)
+    checks = (f"{check['status']} {check['name']} " for check in report["checks"])
+    gpu = ("AMD Radeon RX 7900 XTX", "1.0 GiB of 24.0 GiB", "37%", "120 W", "53 °C")
+    assert in_order(text, "Ready /startup 200 /ready 200 /live 200", *checks, *gpu, "History Ready")
+    assert re.search(re.escape(report["hip"]["summary"]) + r" [\d.]+ m?s ", text)
+    assert "Hotspot" not in text
+
+
+def test_a_failing_node_has_its_cause_and_fix_on_top_and_no_rival_advice(node, start):
+    FAILURES["library_path_erased"][1](node)
+    agent = start(node)
+    report = agent.until_status(lambda status: status["status"] == "fail")
+    text = text_of(agent.get("/").text)
+
+    top = ("Not ready /startup 503", "library_path_erased", "image fault", *report["evidence"])
+    assert in_order(text, *top, report["fix"], "Checks", "fail hip", "no_gpu")
+    assert report["hip"]["findings"][0]["fix"] not in text
+
+
+@pytest.mark.parametrize(
+    ("apply", "settings", "title"),
+    [
+        (lambda node: node.set("hipInit", "hang"), {}, "Starting"),
+        (WARNINGS["rocminfo_missing"][1], {}, "Ready · rocminfo_missing"),
+        (FAILURES["rocm_missing"][1], {"hold": "1h"}, "Held · rocm_missing"),
+        (FAILURES["rocm_missing"][1], {"hold": 0.1}, "Not live · rocm_missing"),
+    ],
+)
+def test_the_title_names_the_state(node, start, apply, settings, title):
+    apply(node)
+    agent = start(node, **settings)
+
+    assert agent.until(lambda: f"<title>{title} · rocready</title>" in agent.get("/").text)
+
+
+def test_the_first_failure_stays_in_view_after_flapping(node, start):
+    agent = start(node, interval=0.05, skip="workload,amd_smi,rocminfo,torch")
+    agent.until_code("/ready", 200)
+    for call in ("hipModuleLoadData", *["hipDeviceSynchronize"] * 4):
+        node.set(call, "error 209" if call == "hipModuleLoadData" else "error 719")
+        agent.until_code("/ready", 503)
+        node.clear(call)
+        agent.until_code("/ready", 200)
+    history = text_of(agent.get("/").text).partition("History")[2]
+
+    assert in_order(history, "Nothing to fix", "gpu_fault", "no_kernel_image", "The first failure")
+
+
+def test_in_chromium_text_stays_text_and_the_policy_refuses_nothing(node, start, tmp_path):
+    node.set_gpus(("gfx1100", MARKUP))
+    node.set("hipDeviceSynchronize", f"error 719 {MARKUP}")
+    node.env |= {"SALAD_MACHINE_ID": MARKUP, "SALAD_CONTAINER_GROUP_NAME": "not UTF-8: \udcff"}
+    agent = start(node, interval=60)
+    agent.until_status(lambda status: status["status"] == "fail")
+    command = [needs.program("chromium"), *CHROMIUM_FLAGS.split()]
+    command += ["--no-sandbox"] if os.geteuid() == 0 else []
+    command += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    shown = subprocess.run(
+        [*command, f"http://127.0.0.1:{agent.port}/"], capture_output=True, text=True, timeout=120
+    )
+
+    assert in_order(text_of(shown.stdout), MARKUP, "Evidence", MARKUP, "GPUs", MARKUP)
+    assert not re.search("<img|<script", shown.stdout)
+    assert re.findall(r'(?:href|src)="([^"]*)"', shown.stdout) == ["data:,", "status", "metrics"]
+    assert ":CONSOLE" not in shown.stderr  # where a style that the policy blocks would be told
+    policy = agent.get("/").headers["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none';") and "unsafe" not in policy

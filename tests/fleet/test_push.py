@@ -1,0 +1,187 @@
+"""What a real agent pushes, and when."""
+
+import re
+import signal
+
+import psutil
+import pytest
+
+from tests.rig.prometheus import ENDED, decode, pushed
+
+NEVER = "1h"
+FAULT = ("hipDeviceSynchronize", "error 719")
+
+
+def requests(agent, result):
+    return agent.metrics()[f"rocready_remote_write_requests_total{{result={result}}}"]
+
+
+def complaints(agent):
+    lines = (line for line in agent.log if line["message"].startswith("remote write"))
+    return [line for line in lines if line["severity"] != "info"]
+
+
+def every_series(receiver):
+    """Samples by labels, over every request that was accepted."""
+    series = {}
+    for request in receiver.requests:
+        for labels, samples in decode(request.body) if request.status == 204 else ():
+            series.setdefault(tuple(labels), []).extend(samples)
+    return series
+
+
+def test_a_push_follows_the_protocol_and_holds_the_series_of_metrics(node, start, mock_server):
+    receiver = mock_server(204)
+    node.env |= {"SALAD_INSTANCE_ID": "abc", "SALAD_CONTAINER_GROUP_NAME": ""}
+    agent = start(node, interval=60, remote_write_url=receiver.url, remote_write_interval=0.2)
+    agent.until(lambda: pushed(receiver, "rocready_gpu_power_watts"))
+    agent.until(lambda: pushed(receiver, "rocready_ready")[-1] == 1)
+    request = receiver.requests[-1]
+
+    assert request.method == "POST"
+    assert request.headers["Content-Encoding"] == "snappy"
+    assert request.headers["Content-Type"] == "application/x-protobuf"
+    assert request.headers["X-Prometheus-Remote-Write-Version"] == "0.1.0"
+    assert request.headers["User-Agent"].startswith("rocready/")
+    assert "Authorization" not in request.headers
+    names = set()
+    for labels, samples in decode(request.body):
+        assert labels == sorted(labels) and all(value for _, value in labels)
+        rest = dict(labels)
+        assert rest.pop("job") == "rocready"
+        assert re.fullmatch("abc-[0-9a-f]{8}", rest.pop("instance"))
+        name, text = rest.pop("__name__"), ",".join(f"{k}={v}" for k, v in rest.items())
+        if samples[-1][1] != ENDED:
+            names.add(f"{name}{{{text}}}" if text else name)
+    assert names == {name.replace("container_group=,", "") for name in agent.metrics()}
+
+
+def test_a_change_is_pushed_at_once_and_a_series_that_ends_is_marked(node, start, mock_server):
+    receiver = mock_server(204)
+    agent = start(node, remote_write_url=receiver.url, remote_write_interval=NEVER)
+    agent.until(lambda: 1 in pushed(receiver, "rocready_ready"))
+    for _ in range(2):  # twice, since one periodic sample follows the start
+        node.set(*FAULT)
+        agent.until(lambda: pushed(receiver, "rocready_ready")[-1] == 0)
+        assert pushed(receiver, "rocready_cause", cause="gpu_fault")[-1] == 1
+        node.clear(FAULT[0])
+        agent.until(lambda: pushed(receiver, "rocready_ready")[-1] == 1)
+        assert pushed(receiver, "rocready_cause", cause="gpu_fault")[-1] == ENDED
+
+
+@pytest.mark.parametrize("command", [["serve"], ["run", "--", "sleep", "600"]], ids=lambda c: c[0])
+def test_a_clean_shutdown_says_so_and_ends_every_series(node, start, mock_server, command):
+    receiver = mock_server(204)
+    agent = start(node, *command, remote_write_url=receiver.url, remote_write_interval=NEVER)
+    agent.until(lambda: 1 in pushed(receiver, "rocready_ready"))
+    agent.process.terminate()
+    agent.wait()
+
+    assert pushed(receiver, "rocready_finding", cause="shutting_down")[-2:] == [1, ENDED]
+    assert {samples[-1][1] for samples in every_series(receiver).values()} == {ENDED}
+
+
+def test_a_restarted_server_continues_the_series_and_the_backlog(node, start, mock_server):
+    receiver = mock_server(204)
+    settings = {"remote_write_url": receiver.url, "remote_write_interval": 0.2}
+    agent = start(node, "run", "--", "sleep", "600", **settings)
+    agent.until(lambda: 1 in pushed(receiver, "rocready_ready"))
+    receiver.answer(503)
+    agent.until(lambda: requests(agent, "failed"))
+    node.set(*FAULT)
+    agent.until_code("/ready", 503)
+    failed = requests(agent, "failed")
+    agent.until(lambda: requests(agent, "failed") > failed + 1)
+    refused = receiver.requests[-1].body
+    children = psutil.Process(agent.process.pid).children()
+    (server,) = (child for child in children if "run-server" in child.cmdline())
+    server.send_signal(signal.SIGSTOP)  # so that only its successor can see the recovery
+    node.clear(FAULT[0])
+    server.kill()
+    agent.until_code("/ready", 200)
+    receiver.answer(204)
+    agent.until(lambda: pushed(receiver, "rocready_cause", cause="gpu_fault")[-2:] == [1, ENDED])
+
+    assert refused in [request.body for request in receiver.requests if request.status == 204]
+    series = every_series(receiver)
+    assert len({dict(labels)["instance"] for labels in series}) == 1
+    for samples in series.values():
+        times = [at for at, _ in samples]
+        assert times == sorted(set(times))
+
+
+@pytest.mark.parametrize("status", [500, 429, None])
+def test_a_passing_failure_is_retried_counted_and_logged_once(node, start, mock_server, status):
+    receiver = mock_server(status, status, status, 204)
+    agent = start(node, remote_write_url=receiver.url, remote_write_interval=0.3)
+    agent.until(lambda: "takes samples again" in agent.stderr)
+
+    assert len({request.body for request in receiver.requests[:4]}) == 1
+    assert len(complaints(agent)) == 1
+    agent.until(lambda: requests(agent, "failed") == 3)
+    assert agent.metrics()["rocready_remote_write_dropped_samples_total"] == 0
+    receiver.answer(status)
+    agent.until(lambda: len(complaints(agent)) == 2)
+
+
+def test_what_is_rejected_is_dropped_and_counted(node, start, mock_server):
+    receiver = mock_server(400, 401, 404, 204)
+    agent = start(node, remote_write_url=receiver.url, remote_write_interval=0.3)
+    agent.until(lambda: requests(agent, "accepted"))
+    rejected = [decode(request.body) for request in receiver.requests[:3]]
+    values = [value for body in rejected for _, samples in body for _, value in samples]
+
+    assert len({request.body for request in receiver.requests[:4]}) == 4
+    assert requests(agent, "rejected") == 3
+    dropped = agent.metrics()["rocready_remote_write_dropped_samples_total"]
+    assert dropped == len(values) - values.count(ENDED)
+    assert [line["severity"] for line in agent.until(lambda: complaints(agent))] == ["error"]
+
+
+def test_retry_after_holds_back_even_a_change(node, start, mock_server):
+    receiver = mock_server(429, 204, headers={"Retry-After": "600"})
+    agent = start(node, remote_write_url=receiver.url, remote_write_interval=0.1)
+    agent.until_code("/ready", 200)
+    agent.until(lambda: requests(agent, "failed"))
+    node.set(*FAULT)
+    agent.until_code("/ready", 503)
+    agent.pass_rounds(5)
+
+    assert len(receiver.requests) == 1
+    assert agent.metrics()["rocready_remote_write_pending_samples"] > 100
+
+
+@pytest.mark.parametrize("receiver_is_back", [True, False])
+def test_the_fault_is_pushed_before_a_reallocation_is_asked_for(
+    node, start, mock_server, receiver_is_back
+):
+    """One mock plays both parts, to give one order. Its Retry-After stops any other push."""
+    later = [204] if receiver_is_back else [503]
+    mock = mock_server(503, *later, headers={"Retry-After": "600"})
+    node.env["SALAD_METADATA_URI"] = mock.url
+    settings = {"remote_write_url": f"{mock.url}/push", "remote_write_interval": NEVER}
+    agent = start(node, reallocate="on", grace=0, **settings)
+    agent.until_code("/ready", 200)
+    agent.until(lambda: requests(agent, "failed"))
+    node.set(*FAULT)
+    agent.until(lambda: "/v1/reallocate" in [request.path for request in mock.requests])
+    paths = [request.path for request in mock.requests]
+    del mock.requests[paths.index("/v1/reallocate") :]
+
+    assert paths[:2] == ["/push", "/push"]
+    assert pushed(mock, "rocready_live")[-1:] == ([0] if receiver_is_back else [])
+
+
+def test_nothing_for_pushing_or_showing_is_loaded_until_it_is_used(node, start, mock_server):
+    node.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    modules = ("agent.push", "cramjam", "prometheus_client", "agent.page")
+
+    def loaded(agent):
+        return [name for name in modules if re.search(rf"\| +{name}\n", agent.stderr)]
+
+    plain = start(node)
+    plain.until_code("/ready", 200)
+    assert loaded(plain) == []
+    pushing = start(node, remote_write_url=mock_server(204).url)
+    pushing.until_code("/", 200)
+    pushing.until(lambda: loaded(pushing) == list(modules))

@@ -1,0 +1,114 @@
+"""A real Prometheus on loopback, and a reader for the remote-write requests that a mock caught."""
+
+import json
+import struct
+import subprocess
+from urllib.parse import urlencode
+
+import cramjam
+
+from tests.rig import needs
+from tests.rig.agent import eventually, free_port, request
+
+ENDED = "ended"
+
+
+class Prometheus:
+    """Receives pushes, and scrapes the ports in `targets`. Its data outlasts `stop`."""
+
+    def __init__(self, directory, targets=(), rules=(), lookback="5m"):
+        self.port = free_port()
+        self.write_url = f"http://127.0.0.1:{self.port}/api/v1/write"
+        directory.mkdir(exist_ok=True)
+        self._log, config = directory / "log", directory / "prometheus.yml"
+        addresses = [f"127.0.0.1:{port}" for port in targets]
+        settings = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(path) for path in rules],
+            "scrape_configs": [{"job_name": "scraped", "static_configs": [{"targets": addresses}]}],
+        }
+        config.write_text(json.dumps(settings))
+        self._command = [
+            needs.program("prometheus"),
+            f"--config.file={config}",
+            f"--storage.tsdb.path={directory / 'data'}",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+            f"--query.lookback-delta={lookback}",
+            "--web.enable-remote-write-receiver",
+        ]
+
+    def __enter__(self):
+        try:
+            self.start()
+        except AssertionError:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def start(self):
+        with open(self._log, "ab") as log:
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log)
+        eventually(lambda: request(self.port, "/-/ready").status == 200, explain=lambda: self.log)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(40)
+
+    def api(self, path, **parameters):
+        answer = json.loads(request(self.port, f"/api/v1/{path}?{urlencode(parameters)}").text)
+        assert answer["status"] == "success", (parameters, answer)
+        return answer["data"]
+
+    def query(self, expression):
+        """Each series' labels, with its `value`, or its `values` over a range."""
+        return [
+            row["metric"]
+            | ({"value": float(row["value"][1])} if "value" in row else {})
+            | ({"values": [float(v) for _, v in row["values"]]} if "values" in row else {})
+            for row in self.api("query", query=expression)["result"]
+        ]
+
+    def until(self, expression, seconds=60):
+        """The result, once there is one."""
+        return eventually(lambda: self.query(expression), seconds, lambda: expression)
+
+
+def decode(body):
+    """A WriteRequest, as (labels, samples) in the order sent. A sample is (time, value)."""
+    decoded = []
+    for _, series in _fields(bytes(cramjam.snappy.decompress_raw(body))):
+        parts = [(number, dict(_fields(part))) for number, part in _fields(series)]
+        labels = [(part[1].decode(), part[2].decode()) for number, part in parts if number == 1]
+        decoded.append((labels, [(p[2], _value(p[1])) for number, p in parts if number == 2]))
+    return decoded
+
+
+def pushed(mock, name, **labels):
+    """The values that a mock has accepted for the series of this name with these labels."""
+    wanted = {("__name__", name), *labels.items()}
+    bodies = [request.body for request in mock.requests if request.status in (200, 204)]
+    matching = (samples for body in bodies for has, samples in decode(body) if wanted <= set(has))
+    return [value for samples in matching for _, value in samples]
+
+
+def _value(data):
+    return ENDED if data.hex() == "020000000000f07f" else struct.unpack("<d", data)[0]
+
+
+def _fields(message):
+    rest = iter(message)
+
+    def varint(byte):
+        return byte if byte < 128 else byte - 128 + 128 * varint(next(rest))
+
+    for tag in rest:
+        size = 8 if tag & 7 == 1 else varint(next(rest))
+        yield tag >> 3, size if tag & 7 == 0 else bytes(next(rest) for _ in range(size))
