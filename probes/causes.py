@@ -28,8 +28,12 @@ _MOVE = "Move the instance to another node."
 _ELSEWHERE = "The same image passes `rocready check` on another node."
 _READY = "`rocready status` exits 0."
 
-_OUT_OF_RESOURCES = r"HSA_STATUS_ERROR_OUT_OF_RESOURCES"
-_NO_BRIDGE = r"Cannot load (?:librocdxg|libdxcore)\.so"
+# When a queue aborts with it, the GPU had started and is out of memory.
+_OUT_OF_RESOURCES = r"(?<!with error : )HSA_STATUS_ERROR_OUT_OF_RESOURCES"
+_NO_BRIDGE = (
+    r"Cannot load lib(?:rocdxg|dxcore)\.so"
+    r"|lib(?:rocdxg|dxcore)\.so[.\d]*: cannot open shared object file"
+)
 _NO_DEVICE = r"No HIP GPUs are available|hipErrorNoDevice|no ROCm-capable device is detected"
 _CREATE_CONTEXT = r"\[CreateContext\] fail"
 _INVALID_IMAGE = r"hipErrorInvalidImage|device kernel image is invalid"
@@ -42,7 +46,10 @@ _CATALOGUE = (
         "The GPU device is not in the container.",
         "On SaladCloud, choose an AMD GPU class; if one is chosen, move to another node. "
         "Under WSL elsewhere pass in /dev/dxg; on native Linux pass in /dev/kfd and /dev/dri.",
-        signs=(r"ROCk module is NOT (?:loaded|live)", r"Unable to open /dev/kfd.*No such file"),
+        signs=(
+            r"ROCk module is NOT (?:loaded|live)",
+            r"Unable to open /dev/kfd read-write: No such file",
+        ),
     ),
     Cause(
         "device_denied",
@@ -132,7 +139,7 @@ _CATALOGUE = (
         "Unset HSA_OVERRIDE_GFX_VERSION, and build the image for the card's real target.",
         "`printenv HSA_OVERRIDE_GFX_VERSION` prints nothing.",
         explains=("no_gpu", "gfx_mismatch", "wrong_result", "gpu_hang", *_MISUSED),
-        signs=(r"HSA_OVERRIDE_GFX_VERSION \S+ is invalid",),
+        signs=(r"HSA_OVERRIDE_GFX_VERSION \S{1,40} is invalid",),
     ),
     Cause(
         "library_missing",
@@ -142,7 +149,10 @@ _CATALOGUE = (
         "`rocready image` passes.",
         explains=_UNSEEN,
         signs=(
-            r"error while loading shared libraries: (?!libamdhip64|libcuda|libnvidia)",
+            r"error while loading shared libraries: (?!lib(?:amdhip64|cuda|nvidia|rocdxg|dxcore))",
+            r"(?:Import|OS)Error: lib(?:hsa|amd_comgr|hip|roc[bfrst]|MIOpen|rccl|atomic|numa|drm)"
+            r"\S{0,40}: cannot open shared object file",
+            r"rocminfo: symbol lookup error",
             r"version `(?:GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found",
         ),
     ),
@@ -190,8 +200,9 @@ _CATALOGUE = (
         "`rocready image --expected-gfx TARGET` shows the target as covered.",
         signs=(
             r"hipErrorNoBinaryForG(?:pu|PU)|hipErrorInvalidDeviceFunction",
-            r"(?:HIP|CUDA) error: (?:invalid device function|no kernel image is available)",
-            r"rocBLAS error: Cannot read .*TensileLibrary",
+            r"(?:HIP|CUDA) error: invalid device function",
+            r"(?:HIP|CUDA) error: no kernel image is available",
+            r"rocBLAS error: Cannot read .{0,400}TensileLibrary",
             _INVALID_IMAGE,
         ),
     ),
@@ -239,7 +250,7 @@ _CATALOGUE = (
         "A GPU call did not return in time.",
         f"{_MOVE} If many nodes do it only under load, raise ROCREADY_TIMEOUT.",
         _ELSEWHERE,
-        signs=(r"HW Exception by GPU.*GPU Hang", r"hipErrorLaunchTimeOut"),
+        signs=(r"HW Exception by GPU.{0,100}GPU Hang", r"hipErrorLaunchTimeOut"),
     ),
     Cause(
         "gpu_fault",
@@ -266,7 +277,10 @@ _CATALOGUE = (
         "unknown",
         "The GPU is out of memory.",
         "Nothing, if the workload fills the card on purpose. Otherwise have it use less memory.",
-        signs=(r"(?:HIP|CUDA) (?:error: )?out of memory|hipErrorOutOfMemory",),
+        signs=(
+            r"(?:HIP|CUDA) (?:error: )?out of memory|hipErrorOutOfMemory",
+            r"with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES",
+        ),
         inconclusive=True,
     ),
     Cause(
@@ -314,6 +328,7 @@ _CATALOGUE = (
         "The workload runs Python with -I or -E, which ignores the injected amdsmi module.",
         "Drop the flag, or add /opt/rocm-wsl/share/amd_smi to sys.path.",
         "`rocready status` no longer names it.",
+        signs=(_NO_AMDSMI,),
     ),
     Cause(
         "amd_smi_shadowed",

@@ -36,6 +36,24 @@ def expand(targets: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(processors))
 
 
+def runs_on(built_for: Collection[str], processor: str) -> bool | None:
+    """Whether code for these targets loads on this processor. None if that depends on the card's
+    xnack or sramecc mode, or on a target that is not known here."""
+    demands = [
+        set(target.lower().split(":")[1:])
+        for target in built_for
+        if processor in GENERIC.get(bare(target), (bare(target),))
+    ]
+    modes = [{f"xnack{x}", f"sramecc{s}"} for x in "+-" for s in "+-"]
+    if all(any(demand <= mode for demand in demands) for mode in modes):
+        return True
+    try:
+        expand(built_for)
+    except ValueError:
+        return None
+    return None if demands else False
+
+
 def judge_listing(
     gpus: Sequence[Gpu], tested: Iterable[Gpu], expected: Collection[str], wsl: bool
 ) -> list[Finding]:

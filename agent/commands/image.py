@@ -1,0 +1,54 @@
+"""`rocready image`: checks an image at build time, with no GPU."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from agent import settings
+from agent.cli import Arguments
+from agent.environ import original_environment
+from agent.inputs import reading
+from agent.table import Table
+from probes.image import files, inspection
+from probes.results import CheckResult
+
+_PAINT = {"covered": "pass", "missing": "fail", "unknown": "warn"}
+
+
+def main(arguments: Arguments) -> int:
+    env = original_environment()
+    chosen, _ = settings.load_with_log(arguments.settings, env)
+    findings = {}
+    for name in arguments.files:
+        with reading(name):
+            findings[name] = files.judge(name, files.load(name))
+    # The machine that builds an image says nothing about where it will run.
+    platform = "native" if chosen.platform == "native" else "wsl"
+    context = replace(chosen.context(env), platform=platform)
+    table = Table()
+
+    def show(result: CheckResult) -> None:
+        if not arguments.json:
+            table.check(result.to_json())
+
+    report = inspection.inspect(context, findings, chosen.skip, chosen.require, show)
+    coverage = inspection.coverage_table(report, chosen.expected_gfx)
+    if arguments.json:
+        print(json.dumps(report.to_json() | {"coverage": coverage}, indent=2))
+    else:
+        _print_coverage(table, coverage)
+        table.conclusion(report.to_json())
+    return 0 if report.outcome == "pass" else 1
+
+
+def _print_coverage(table: Table, rows: Sequence[Mapping[str, str]]) -> None:
+    if not rows:
+        print("\nSet ROCREADY_EXPECTED_GFX to check that the image has code for your GPU classes.")
+        return
+    print("\n" + "".join(f"{column:<9}" for column in rows[0]).rstrip())
+    for row in rows:
+        cells = (
+            (table.paint(_PAINT[cell], cell) if cell in _PAINT else cell) + " " * (9 - len(cell))
+            for cell in row.values()
+        )
+        print("".join(cells).rstrip())

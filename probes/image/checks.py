@@ -1,0 +1,197 @@
+"""The running agent's checks, as far as they go with no GPU. What is sure to break a node fails."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from probes import proof
+from probes.checks import environment, rocm, rocminfo, torch
+from probes.context import BRIDGE_DIRECTORY, Context, gpu_variables, matching, same_file
+from probes.image import coverage
+from probes.install import Install
+from probes.results import CheckResult, Finding, Severity, found, printable
+from probes.runner import OWN_PYTHON
+from probes.scratch import scratch_directory
+
+SAMPLE_TARGET = "gfx1100"  # tries the compiler when no target is expected
+_INJECTED_LIBRARY = re.compile(r"lib(?:rocdxg|dxcore|d3d12\w*)\.so[.\d]*: cannot open")
+_BAKED_IN = ("gpu_hidden", "gfx_overridden", "dxg_detection_off")
+_NEEDS_THE_HOST = "needs a library that the host injects, so it was not tried"
+
+
+def check_environment(context: Context, install: Install) -> CheckResult:
+    on_a_node = replace(context, env={"HSA_ENABLE_DXG_DETECTION": "1", **context.env})
+    findings = [f for f in environment.judge_variables(on_a_node, install) if f.cause in _BAKED_IN]
+    variables = {name: printable(value) for name, value in gpu_variables(context.env).items()}
+    for name in variables:
+        shown = printable(context.show(name))
+        if name.endswith("_VISIBLE_DEVICES") and not any(shown in f.evidence for f in findings):
+            why = "harmless only on a node where it selects the right GPU"
+            findings.append(found("warn", "gpu_hidden", shown, why, fix=f"Unset {name}."))
+    findings += _bundled_bridges(context) if context.wsl else []
+    summary = ", ".join(dict.fromkeys(f.cause for f in findings)) or "no overrides"
+    return CheckResult.of(environment.NAME, summary, findings, details={"variables": variables})
+
+
+def _bundled_bridges(context: Context) -> list[Finding]:
+    directories = context.search_path("LD_LIBRARY_PATH")
+    on_path = (bridge for d in directories for bridge in matching(d, "librocdxg.so*")[:1])
+    preloaded = re.findall(r"[^:\s]*/librocdxg\.so[^:\s]*", context.env.get("LD_PRELOAD", ""))
+    places = dict.fromkeys(map(str, on_path), "on LD_LIBRARY_PATH")
+    return [
+        found("warn", "bundled_bridge", f"{bridge} is {place}")
+        for bridge, place in (places | dict.fromkeys(preloaded, "in LD_PRELOAD")).items()
+        if (directory := os.path.dirname(bridge)) != BRIDGE_DIRECTORY
+        and not same_file(directory, context.path(BRIDGE_DIRECTORY))
+    ]
+
+
+def check_rocm(context: Context, install: Install) -> CheckResult:
+    result = rocm.check(context, install)
+    findings = _failing(result.findings)
+    return CheckResult.of(rocm.NAME, result.summary, findings, details=result.details)
+
+
+def check_rocminfo(context: Context, install: Install) -> CheckResult:
+    program = rocminfo.find(context, install)
+    if program is None:
+        result = rocminfo.check(context, install)
+        return CheckResult.of(rocminfo.NAME, result.summary, _failing(result.findings))
+    child = context.runner.run([program], context.env, context.timeout)
+    said = (f"{program} {child.ending}", *child.last_lines())
+    findings, summary = [], "starts"
+    if context.wsl and child.code == 127 and _INJECTED_LIBRARY.search(child.output):
+        summary = _NEEDS_THE_HOST
+    elif rocminfo.complaint(child).cause == "library_missing":
+        findings, summary = [found("fail", "library_missing", *said)], "does not start"
+    elif child.code in (126, 127) or "Traceback (most" in child.stderr:  # wheels have a script
+        findings, summary = [found("fail", "rocminfo_missing", *said)], "does not start"
+    elif child.timed_out or child.interference:
+        cause = "agent_error" if child.interference else "probe_slow"
+        findings, summary = [found("warn", cause, *said)], child.ending
+    details = {"program": program}
+    return CheckResult.of(rocminfo.NAME, f"{program} {summary}", findings, details=details)
+
+
+def check_hip(context: Context, install: Install) -> CheckResult:
+    wanted = context.expected_gfx or (SAMPLE_TARGET,)
+    states = coverage.states(None, wanted)
+    findings: list[Finding] = []
+    summary = ""
+    for target in wanted:  # a child for each: hiprtc can kill its caller on an unknown target
+        request = {"runtimes": install.runtimes, "target": target}
+        attempt = _attempt(context, OWN_PYTHON, "hip_build", request, context.timeout)
+        answer = attempt.answer
+        if context.wsl and _INJECTED_LIBRARY.search(" ".join(answer.get("refused", ()))):
+            summary = f"the HIP runtime {_NEEDS_THE_HOST}"
+            break
+        findings += _about_runtime(context, install, answer)
+        if answer.get("code_bytes"):
+            states[target] = "covered"
+            continue
+        if "no_compiler" in answer:
+            summary = answer["no_compiler"]
+            severity: Severity = "fail" if "does not load" in summary else "warn"
+            findings.append(found(severity, "library_missing", summary))
+            break
+        failure = _failure("hip", context, attempt)
+        if failure.cause != "no_kernel_image":
+            findings.append(failure)
+            summary = f"stopped at stage {answer.get('stage', 'start')}"
+            break
+        states[target] = "missing"
+        evidence = (f"the probe kernel does not compile for {target}", *failure.evidence)
+        findings.append(replace(failure, evidence=evidence))
+    compiled = [target for target, state in states.items() if state == "covered"]
+    summary = summary or f"the probe kernel compiles for {_listed(compiled)}"
+    return CheckResult.of("hip", summary, findings, details={"coverage": states})
+
+
+def _about_runtime(context: Context, install: Install, answer: Mapping[str, Any]) -> list[Finding]:
+    if "hip_version" not in answer:
+        return []
+    findings = [found("warn", "library_missing", *answer["refused"])] if "refused" in answer else []
+    if not (install.primary and install.primary.at_least):
+        findings += _failing(rocm.too_old(context, tuple(answer["hip_version"]), answer["runtime"]))
+    return findings
+
+
+def check_torch(context: Context, install: Install) -> CheckResult:
+    python, home = context.workload_python(), install.packages.torch
+    if python is None:
+        return torch.absent(context, f"{context.python or 'python3'} was not found")
+    if not install.packages.known:
+        silent = found("fail", "agent_error", f"{python} did not say where its packages are")
+        return CheckResult.of(torch.NAME, "not known", [silent])
+    if home is None:
+        result = torch.absent(context, f"{python} has no torch")
+        return replace(result, details={"coverage": dict.fromkeys(context.expected_gfx, "absent")})
+
+    timeout = torch.IMPORT_FACTOR * context.timeout
+    attempt = _attempt(context, [python], "torch_build", {"torch": str(home)}, timeout)
+    build = attempt.answer.get("build")
+    findings = []
+    excused = context.wsl and _INJECTED_LIBRARY.search(attempt.answer.get("error", ""))
+    if not attempt.answer.get("done") and not excused:
+        findings.append(_failure(torch.NAME, context, attempt))
+    if not build:
+        return CheckResult.of(torch.NAME, "does not import", findings)
+    if wrong := torch.judge_build(build):
+        details = {"build": build, "coverage": coverage.states([], context.expected_gfx)}
+        return CheckResult.of(torch.NAME, wrong.evidence[0], [wrong, *findings], details=details)
+
+    devices = coverage.torch_devices(home, install.packages.paths)
+    built_for = (attempt.answer.get("targets") or None) if devices is None else devices
+    advice = "" if devices is None else "Install torch with the extra device-TARGET for each one."
+    result = _covering(context, f"torch {build['version']}", built_for, "fail", advice)
+    details = {"build": build, **result.details}
+    return CheckResult.of(
+        torch.NAME, result.summary, [*findings, *result.findings], details=details
+    )
+
+
+def check_rocblas(context: Context, install: Install, torch_needs_it: bool) -> CheckResult:
+    where, built_for = coverage.rocblas(context, install)
+    if where is None:
+        # A torch always has one somewhere.
+        states = dict.fromkeys(context.expected_gfx, "unknown" if torch_needs_it else "absent")
+        return CheckResult("rocblas", "skip", "no rocBLAS found", details={"coverage": states})
+    severity: Severity = "fail" if torch_needs_it else "warn"
+    return replace(_covering(context, f"rocBLAS in {where}", built_for, severity), name="rocblas")
+
+
+def _covering(
+    context: Context, what: str, built_for: list[str] | None, severity: Severity, fix: str = ""
+) -> CheckResult:
+    states = coverage.states(built_for, context.expected_gfx)
+    has = "does not list its targets" if built_for is None else f"has {_listed(built_for)}"
+    findings = []
+    if missing := [target for target, state in states.items() if state == "missing"]:
+        evidence = (f"{what} has no code for {_listed(missing)}", f"it {has}")
+        findings.append(found(severity, "no_kernel_image", *evidence, fix=fix))
+    details = {"targets": built_for, "coverage": states}
+    return CheckResult.of(what, f"{what} {has}", findings, details=details)
+
+
+def _attempt(
+    context: Context, python: Sequence[str], worker: str, request: dict[str, Any], timeout: float
+) -> proof.Attempt:
+    with scratch_directory(context.env) as scratch:
+        request = request | {"scratch": scratch}
+        child = context.runner.work(python, worker, request, context.env, timeout)
+    return proof.Attempt(child, scratch is not None)
+
+
+def _failure(name: str, context: Context, attempt: proof.Attempt) -> Finding:
+    """What the running agent would make of this child."""
+    return proof.judge(name, context, [attempt], proof.Circumstances()).findings[-1]
+
+
+def _failing(findings: Sequence[Finding]) -> list[Finding]:
+    return [replace(finding, severity="fail") for finding in findings]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) or "no target"

@@ -1,0 +1,20 @@
+"""Loads the HIP runtime and compiles the probe kernel for one target. Starts no GPU."""
+
+from __future__ import annotations
+
+from . import kernel
+from .hip_api import load_compiler, load_runtime
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .common import Facts, Tell
+
+
+def work(request: Facts, tell: Tell) -> None:
+    tell(stage="load")
+    hip, runtime = load_runtime(request["runtimes"], tell)
+    tell(hip_version=hip.version())
+    compiler = load_compiler(runtime, tell)
+    if compiler:
+        tell(stage="compile")
+        tell(code_bytes=len(compiler.compile(kernel.SOURCE, request["target"])))
