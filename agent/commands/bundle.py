@@ -1,0 +1,75 @@
+"""`rocready bundle`: one archive for a support ticket."""
+
+import contextlib
+import io
+import os
+import sys
+import tarfile
+import time
+from collections.abc import Iterator, Mapping
+
+from agent import settings, support
+from agent.cli import Arguments
+from agent.client import NoAgentError, fetch_status
+from agent.environ import original_environment
+from agent.options import UsageError
+from probes.prober import Prober
+from probes.proof import Circumstances
+from probes.results import printable
+
+FOLDER = "rocready-bundle"
+
+
+def main(arguments: Arguments) -> int:
+    env = original_environment()
+    chosen, _ = settings.load_with_log(arguments.settings, env)
+    name = arguments.file or time.strftime(f"{FOLDER}-%Y%m%dT%H%M%SZ.tar.gz", time.gmtime())
+    if name == "-" and os.isatty(1):
+        raise UsageError("standard output is a terminal; redirect it, or name a FILE")
+
+    with _destination(name) as archive:
+        prober = Prober(chosen.context(env), chosen.skip, chosen.require)
+        try:
+            report, origin = fetch_status(arguments.settings, env), "the running agent"
+        except NoAgentError as error:
+            circumstances = Circumstances(chosen.min_free_vram)
+            report = prober.round(circumstances, lambda _: None, with_amd_smi=True).to_json()
+            origin = f"one round of checks, with no history, because {error}"
+        _pack(support.gather(prober.context, prober.install, report, origin), archive)
+
+    where = "standard output" if name == "-" else printable(os.path.abspath(name))
+    stream = sys.stderr if name in ("-", "/dev/stdout") else sys.stdout
+    print(f"Wrote the bundle to {where}.\n{support.TO_ADD}", end="", file=stream)
+    return 0
+
+
+@contextlib.contextmanager
+def _destination(name: str) -> Iterator[io.BytesIO]:
+    """Opens first, so that a wrong name costs no wait. Leaves no half-written file."""
+    ours = name != "-" and not os.path.lexists(name)
+    try:
+        # Appending, so that an earlier bundle survives until there is one to replace it.
+        with open(1 if name == "-" else name, "ab", closefd=name != "-") as file:
+            yield (archive := io.BytesIO())
+            if name != "-" and os.path.isfile(name):
+                file.truncate(0)
+            file.write(archive.getvalue())
+        ours = False
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        advice = "" if name == "-" else "; name another FILE, or - for standard output"
+        raise UsageError(f"cannot write {printable(name)}: {error.strerror}{advice}") from None
+    finally:
+        if ours:
+            with contextlib.suppress(OSError):
+                os.unlink(name)
+
+
+def _pack(files: Mapping[str, str], archive: io.BytesIO) -> None:
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        for name, text in files.items():
+            data = text.encode(errors="backslashreplace")
+            member = tarfile.TarInfo(f"{FOLDER}/{name}")
+            member.size, member.mtime = len(data), int(time.time())
+            tar.addfile(member, io.BytesIO(data))

@@ -1,0 +1,50 @@
+"""`rocready explain`: names the causes in a container log."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+from agent import log_search
+from agent.cli import Arguments
+from agent.explanation import Explained, explain
+from agent.inputs import reading
+from agent.table import Table
+from probes.results import printable
+from probes.text import EmptyError, read_chunks
+
+
+def main(arguments: Arguments) -> int:
+    piped = arguments.file == "-"
+    name = "standard input" if piped else arguments.file
+    verdict = "has no line that rocready knows as a fault"
+    with reading(name), open(0 if piped else name, "rb", closefd=not piped) as file:
+        if piped and file.isatty():
+            print("rocready: paste the log, then press Ctrl-D", file=sys.stderr)
+        try:
+            explained = explain(log_search.search(read_chunks(file)))
+        except EmptyError as error:
+            explained, verdict = [], str(error)
+    if arguments.json:
+        print(json.dumps({"findings": [entry.to_json() for entry in explained]}, indent=2))
+    else:
+        _print(explained)
+    if not explained:
+        stream = sys.stderr if arguments.json else sys.stdout
+        print(f"No cause found: {printable(name)} {verdict}.", file=stream)
+    return 0 if explained else 1
+
+
+def _print(explained: Sequence[Explained]) -> None:
+    table = Table()
+    last = None
+    for entry in explained:
+        finding, heading = entry.finding.to_json(), (entry.line, entry.candidates)
+        if heading != last or not entry.candidates:
+            choice = f" is one of: {', '.join(entry.candidates)}" if entry.candidates else ""
+            print(f"{chr(10) if last else ''}line {entry.line}{choice}")
+        else:
+            finding["evidence"] = []
+        table.finding(finding, entry.finding.severity, "  ")
+        if entry.tell_apart:
+            print(f"  to tell   {entry.tell_apart}")
+        last = heading
