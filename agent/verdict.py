@@ -74,7 +74,6 @@ _STARTING = found("fail", "starting")
 _SHUTTING_DOWN = found("fail", "shutting_down")
 _APP_UNASKED = found("fail", "app_unready", "the app has not answered yet")
 _UNPROVEN = found("fail", "stale", "waiting for one round, after the app's start or the agent's")
-_STALE = found("fail", "stale", "no round has passed for twice ROCREADY_INTERVAL and its deadlines")
 
 
 def after_round(state: State, rules: Rules, report: Report, deadlines: float, now: float) -> State:
@@ -220,7 +219,7 @@ def _why_not_ready(state: State, rules: Rules, now: float) -> Finding | None:
     if state.passes_owed:
         return state.wrong
     if _stale_for(state, rules, now) > 0:
-        return _STALE
+        return _why_stale(state)
     if state.workload:
         return state.workload
     if rules.has_app and not state.app_open:
@@ -236,7 +235,7 @@ def _why_not_live(state: State, rules: Rules, started_at: float, now: float) -> 
         inspecting = True
     # A failing instance's proof is stale too, and that must not cut HOLD short.
     if not inspecting and _stale_for(state, rules, now) > 3 * rules.grace:
-        return _STALE
+        return _why_stale(state)
     evidence = state.app_miss.evidence if state.app_miss else ()
     if rules.has_app and not state.app_seen and 0 < rules.app_start_timeout <= now - started_at:
         return found("fail", "app_start_timeout", *evidence)
@@ -244,6 +243,12 @@ def _why_not_live(state: State, rules: Rules, started_at: float, now: float) -> 
     if silent_since is not None and 0 < rules.app_down_timeout <= now - silent_since:
         return found("fail", "app_down", *evidence)
     return None
+
+
+def _why_stale(state: State) -> Finding:
+    latest = state.latest.cause if state.latest else None
+    evidence = f"the latest round ended in {latest}" if latest else "no round has ended in time"
+    return state.failure or found("fail", "stale", evidence)
 
 
 def _confirmed(state: State, now: float) -> list[tuple[Finding, float]]:
