@@ -38,17 +38,17 @@ class Schedule:
         self._settings, self._board, self._prober = settings, board, prober
         self._watch, self._log = watch, log
         self._sensors = replace(prober.context, runner=Runner())
-        self._stop = threading.Event()
-        self._child_threads: list[threading.Thread] = []
+        self._stopped = False
+        self._with_children: list[threading.Lock] = []
         board.on_wake = prober.context.runner.cancel
 
     def start(self) -> None:
         settings = self._settings
-        self._child_threads.append(self._repeat("rounds", self._gpu_work))
+        self._repeat("rounds", self._gpu_work, has_children=True)
         self._repeat("tick", self._tick)
         if "amd_smi" not in settings.skip | settings.require:
             sensors = amd_smi.AmdSmi(self._sensors)
-            self._child_threads.append(self._repeat("amd_smi", lambda: self._read(sensors)))
+            self._repeat("amd_smi", lambda: self._read(sensors), has_children=True)
         if "workload" not in settings.skip:
             self._repeat("workload", self._watch.scan)
         if settings.app_url and settings.watches_app:
@@ -58,34 +58,46 @@ class Schedule:
     def stop(self) -> None:
         """End the children, and give their threads a moment to clean up after them."""
         with self._board.posted:
-            self._stop.set()
+            self._stopped = True
             self._prober.context.runner.cancel()
             self._sensors.runner.cancel()
             self._board.posted.notify_all()
-        for thread in self._child_threads:
-            thread.join(1)
+        deadline = time.monotonic() + 1
+        while any(busy.locked() for busy in self._with_children) and time.monotonic() < deadline:
+            time.sleep(0.01)
 
-    def _repeat(self, name: str, step: Callable[[], float | None]) -> threading.Thread:
+    def _repeat(
+        self, name: str, step: Callable[[], float | None], has_children: bool = False
+    ) -> None:
         """Call `step` for ever. It returns how long to wait; None is "do not call again"."""
+        busy = threading.Lock()
+        if has_children:
+            self._with_children.append(busy)
 
         def loop() -> None:
             delay: float | None = 0
             last_error = ""
-            while not self._stop.wait(delay):
+            while delay is not None:
+                # Not a timed wait on a lock: some Python builds time those by the wall clock,
+                # which jumps on a PC that has slept.
+                time.sleep(delay)
                 try:
-                    delay = step()
+                    with busy:
+                        delay = None if self._stopped else step()
                 except Exception as error:  # a bug must not end the checking
                     if repr(error) != last_error:
                         self._log.write("error", f"{name}: {error!r}", cause="agent_error")
                     delay, last_error = 1, repr(error)
 
-        thread = threading.Thread(target=loop, name=name, daemon=True)
-        thread.start()
-        return thread
+        threading.Thread(target=loop, name=name, daemon=True).start()
 
     def _tick(self) -> float:
         """Notices the changes that time alone brings, and a host that has slept."""
-        self._board.verdict()
+        board = self._board
+        with board.posted:
+            board.verdict()
+            if verdict.next_round_at(board.record.state, board.rules) <= board.now():
+                board.posted.notify_all()  # in case the wall clock has stretched its wait
         if os.getpid() == 1:
             Runner.reap_orphans()
         return TICK_SECONDS
@@ -95,7 +107,7 @@ class Schedule:
         with board.posted:
             wait = verdict.next_round_at(board.record.state, board.rules) - board.now()
             trial = self._watch.due_trial()
-            if self._stop.is_set():
+            if self._stopped:
                 return 0
             if wait > 0 and trial is None:
                 board.posted.wait(min(wait, 5))
@@ -105,7 +117,7 @@ class Schedule:
 
         def undisturbed() -> bool:
             board.now()
-            return board.wakings == wakings and not self._stop.is_set()
+            return board.wakings == wakings and not self._stopped
 
         if wait <= 0:
             self._round(circumstances, undisturbed)
@@ -145,7 +157,7 @@ class Schedule:
             self._board.post(ran=[CheckResult(amd_smi.NAME, "skip", "the device is not usable")])
             return min(self._settings.interval or 30, 30)
         result = timed(amd_smi.NAME, sensors.check)
-        if not self._stop.is_set():
+        if not self._stopped:
             self._board.post(ran=[result])
         interval = self._settings.interval
         return max(interval / 2, interval - (time.monotonic() - began)) if interval else None

@@ -5,11 +5,14 @@ cannot. On a read-only file system /dev/shm usually still takes them.
 """
 
 import contextlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 
 _NEEDED_BYTES = 16 << 20
+_to_remove: set[str] = set()
+"""Tried again each time, since a file system can turn read-only for a while."""
 
 
 @contextlib.contextmanager
@@ -25,6 +28,10 @@ def scratch_directory(env: Mapping[str, str]) -> Iterator[str | None]:
         try:
             yield directory
         finally:
-            shutil.rmtree(directory, ignore_errors=True)
+            _to_remove.add(directory)
+            for path in tuple(_to_remove):
+                shutil.rmtree(path, ignore_errors=True)
+                if not os.path.exists(path):
+                    _to_remove.discard(path)
         return
     yield None
