@@ -142,6 +142,18 @@ class Agent:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def server(self):
+        """The process that serves the routes under `run`."""
+
+        def find():
+            for process in self.descendants():
+                with contextlib.suppress(psutil.Error):
+                    if "run-server" in process.cmdline():
+                        return process
+            return None
+
+        return self.until(find)
+
     def wait(self):
         return self.process.wait(40)
 

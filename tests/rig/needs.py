@@ -13,6 +13,7 @@ from tests.rig.build import CACHE, PROJECT
 
 GPU_SIM = Path(os.environ.get("RIG_GPU_SIM", CACHE / "gpu-sim"))
 REAL_TORCH = Path(os.environ.get("RIG_TORCH", CACHE / "torch"))
+IMAGE_BASE = CACHE / "image-base"
 CAPTURES = PROJECT.parent / "shared/captures"
 
 
@@ -56,6 +57,16 @@ def namespace(*options):
 
 def pid_namespace():
     return namespace("--pid", "--fork", "--kill-child", "--mount-proc")
+
+
+def read_only(node, *directories):
+    """A command prefix after which these cannot be written, but for the node and its devices."""
+    mount = shutil.which("mount")
+    steps = [f"{mount} --bind {path} {path}" for path in (node.root, node.root / "dev")]
+    for directory in directories:
+        steps += [] if directory == "/" else [f"{mount} --rbind {directory} {directory}"]
+        steps += [f"{mount} -o remount,bind,ro {directory}", f"[ ! -w {directory} ]"]
+    return (*namespace("--mount"), "/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh")
 
 
 def unprivileged():

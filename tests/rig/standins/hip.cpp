@@ -71,7 +71,7 @@ int hipFree(void *pointer) { ENTER; free(pointer); return 0; }
 
 int hipMemcpy(char *to, const char *from, size_t size, int) {
     ENTER;
-    if (size > 1 << 20 && (fault = act("large_copy")) > 0) return fault;
+    if (!fault && size > 1 << 20 && (fault = act("large_copy")) > 0) return fault;
     if (fault != SKIP) memcpy(to, from, size);
     if (fault == CORRUPT) to[size - 1] += 1;
     return 0;

@@ -1,0 +1,47 @@
+from tests.rig.node import Node, causes
+
+
+def test_the_injected_one_is_run_even_behind_the_images_own(node):
+    node.write("usr/local/bin/amd-smi", "#!/bin/sh\nexit 255\n", executable=True)
+    node.env["PATH"] = f"{node.paths('usr/local/bin')}:{node.env['PATH']}"
+    check = node.check()["amd_smi"]
+    assert causes(check) == ["amd_smi_shadowed"]
+    assert check["summary"] == "1.0 GiB of 24.0 GiB used, 53 C, 120 W"
+    assert check["details"]["gpus"][0]["driver_version"] == "26.10.1"
+
+
+def test_a_hang_is_not_hidden_by_its_exit_code(node):
+    node.set("amd-smi", "flood")
+    report = node.check(timeout=3)
+    assert report["code"] == 0
+    assert "deadline" in report["amd_smi"]["findings"][0]["evidence"][0]
+
+
+def test_its_advice_to_load_a_kernel_module_is_not_passed_on(node):
+    node.set("amd-smi", "error 255 driver not initialized, try sudo modprobe amdgpu")
+    check = node.check()["amd_smi"]
+    assert causes(check) == ["amd_smi_failed"] and "modprobe" not in str(check)
+
+
+def test_the_module_is_tried_once(node, start):
+    node.set("amdsmi_init", "error 34")
+    agent = start(node)
+    agent.until(lambda: len(node.calls("amd-smi")) > 6)
+    assert "Error code: 34" in agent.status()["amd_smi"]["findings"][0]["evidence"][0]
+    assert len(node.calls("amdsmi_init")) == 1
+
+
+def test_native_linux_needs_no_module(tmp_path):
+    assert Node(tmp_path, "native").check()["amd_smi"]["status"] == "pass"
+
+
+def test_the_verdict_does_not_wait_for_it_unless_it_is_required(node, start):
+    node.set("amd-smi", "hang")
+    agent = start(node, timeout=600)
+    agent.pass_rounds(3)
+    assert (agent.code("/ready"), agent.status()["amd_smi"]["status"]) == (200, "pending")
+
+    node.set("amd-smi", "error 1")
+    strict = start(node, require="amd_smi")
+    assert strict.until_status(lambda status: status["cause"])["cause"] == "amd_smi_failed"
+    assert strict.code("/startup") == 503

@@ -1,0 +1,123 @@
+import shutil
+import sys
+
+import pytest
+
+from tests.rig.build import PROJECT
+from tests.rig.node import INTEGRATED, RX_7900, RX_9070, Node, causes
+
+
+def check(node, **settings):
+    return node.check(skip="amd_smi", **settings)
+
+
+def children(report):
+    return report["hip"]["details"]["children"]
+
+
+def test_a_pass_reports_the_stage_the_memory_and_the_files_in_use(node):
+    node.set("features", ":xnack-")
+    report = check(node)
+    [child] = children(report)
+    assert (child["stage"], child["verified"]) == ("done", "kernel")
+    assert child["free_vram_bytes"] == (24560 - 1024) << 20
+    assert report["hip"]["details"]["libraries"] == {
+        "librocdxg": node.paths("opt/rocm-host/lib/librocdxg.so.1.2.0"),
+        "libamdhip64": node.paths("opt/rocm/lib/libamdhip64.so.7"),
+    }
+    assert len(node.calls("large_copy")) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "fault", "cause", "stage"),
+    [
+        ("large_copy", "corrupt", "wrong_result", "copy"),
+        ("hipMemcpy", "skip", "wrong_result", "copy"),
+        ("hipModuleLaunchKernel", "skip", "wrong_result", "verify"),
+        ("hipInit", "deaf", "gpu_hang", "enumerate"),
+        ("hipDeviceSynchronize", "hang", "gpu_hang", "synchronize"),
+        ("load", "hang", "probe_slow", "load"),
+        ("hipInit", "error 3", "no_gpu", "enumerate"),
+        ("hipMalloc", "error 999", "context_failed", "allocate"),
+        ("hipMalloc", "error 2 [CreateContext] fail c0000017", "gpu_busy", "allocate"),
+        ("hipMalloc", "stop", "agent_error", "allocate"),
+        ("hipMalloc", "exit 0", "probe_crashed", "allocate"),
+        ("hipModuleLaunchKernel", "error 401", "gpu_fault", "launch"),
+        ("hipDeviceSynchronize", "abort Memory access fault by GPU", "gpu_fault", "synchronize"),
+        ("hiprtcCompileProgram", "error 6", "no_kernel_image", "compile"),
+        ("hiprtcCompileProgram", "segv", "no_kernel_image", "compile"),
+        ("hiprtcCompileProgram", "error 6 No space left on device", "agent_error", "compile"),
+    ],
+)
+def test_each_way_of_failing_gets_its_cause_and_stage(node, call, fault, cause, stage):
+    node.set(call, fault)
+    report = check(node, timeout=3)
+    assert (report["code"], report["cause"], children(report)[0]["stage"]) == (1, cause, stage)
+
+
+@pytest.mark.parametrize(
+    ("call", "fault"),
+    [("hipMalloc", "garbage"), ("hipMalloc", "grandchild"), ("hipMemGetInfo", "error 801")],
+)
+def test_noise_and_a_dead_sensor_do_not_fail_the_proof(node, call, fault):
+    node.set(call, fault)
+    assert check(node)["status"] == "pass"
+
+
+def test_a_wrong_kernel_fails_on_the_rig(node, tmp_path):
+    copy = tmp_path / "copy"
+    for name in ("agent", "probes"):
+        shutil.copytree(PROJECT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(PROJECT / "rocready.py", copy)
+    kernel = copy / "probes/workers/kernel.py"
+    kernel.write_text(kernel.read_text().replace("0.25f", "0.5f"))
+    prefix = ["/bin/sh", "-c", f'shift; exec {sys.executable} {copy}/rocready.py "$@"', "sh"]
+    assert check(node, prefix=prefix)["cause"] == "wrong_result"
+
+
+def test_without_hiprtc_a_fill_is_verified_and_the_report_says_so(node):
+    node.remove("opt/rocm/lib/libhiprtc.so.7")
+    report = check(node)
+    assert (report["code"], children(report)[0]["verified"]) == (0, "fill")
+    assert "no hiprtc" in report["hip"]["summary"]
+    node.set("hipMemset", "skip")
+    assert check(node)["cause"] == "wrong_result"
+
+
+def test_each_discrete_gpu_is_proven_in_its_own_child(tmp_path):
+    node = Node(tmp_path, "native", gpus=[INTEGRATED, RX_7900, RX_9070])
+    report = check(node, expected_gfx="gfx1100 gfx1201")
+    assert report["status"] == "pass"
+    assert [child["device"] for child in children(report)] == [1, 2]
+    assert len(set(node.calls("hipModuleLaunchKernel"))) == 2
+    node.set("hipMalloc@2", "error 999")
+    assert check(node)["status"] == "fail"
+
+
+def test_under_wsl_a_second_gpu_without_a_context_only_warns(node):
+    node.set_gpus(RX_7900, RX_9070)
+    report = check(node)
+    assert (report["code"], causes(report["hip"])) == (0, ["context_failed"])
+
+
+def test_an_integrated_gpu_is_proven_except_on_saladcloud(node):
+    node.set_gpus(INTEGRATED)
+    report = check(node)
+    assert (report["cause"], report["gpus"][0]["integrated"]) == ("no_gpu", True)
+    del node.env["SALAD_MACHINE_ID"]
+    assert check(node)["status"] == "pass"
+
+
+def test_asking_for_nearly_the_whole_card_is_the_users_fault(node):
+    report = check(node, min_free_vram="23.5GiB")
+    assert (report["cause"], report["fault"]) == ("vram_low", "config")
+    assert check(node, min_free_vram="22GiB")["status"] == "pass"
+
+
+def test_the_kernel_is_compiled_once_and_again_only_if_it_is_refused(node, start):
+    agent = start(node, skip="workload,amd_smi")
+    agent.pass_rounds(3)
+    assert len(node.calls("hiprtcCompileProgram")) == 1
+    node.set("hipModuleLoadData", "once error 200")
+    agent.until(lambda: len(node.calls("hiprtcCompileProgram")) == 2)
+    assert agent.code("/ready") == 200

@@ -1,0 +1,95 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.rig import needs
+from tests.rig.build import PROJECT
+from tests.rig.node import causes
+
+
+def check(node, skip="", **settings):
+    return node.check(skip=f"amd_smi {skip}", **settings)
+
+
+def test_no_torch_is_a_skip_unless_it_is_wanted(node):
+    report = check(node)
+    assert (report["status"], report["torch"]["status"]) == ("pass", "skip")
+    for wish in ({"require": "torch"}, {"skip": "hip"}, {"python": "/no/such/python"}):
+        report = check(node, **wish)
+        assert (report["code"], report["cause"]) == (1, "torch_missing")
+
+
+def test_a_cpu_build_warns_and_is_no_proof(node):
+    node.add_torch("cpu")
+    assert [check(node)[key] for key in ("code", "cause")] == [0, "torch_not_rocm"]
+    assert [check(node, skip="hip")[key] for key in ("code", "cause")] == [1, "torch_not_rocm"]
+
+
+@pytest.mark.parametrize(
+    ("call", "fault", "cause"),
+    [
+        ("torch.matmul", "corrupt", "wrong_result"),
+        ("torch.matmul", "error 98", "no_kernel_image"),
+        ("torch.matmul", "abort rocBLAS error: Cannot read TensileLibrary.dat", "no_kernel_image"),
+        ("torch.tensor", "error 2", "gpu_busy"),
+        ("torch.synchronize", "error 719", "gpu_fault"),
+        ("torch.synchronize", "hang", "gpu_hang"),
+        ("torch.import", "error 1", "library_missing"),
+        ("torch.import", "segv", "probe_crashed"),
+    ],
+)
+def test_each_way_of_failing_gets_its_cause(node, call, fault, cause):
+    node.add_torch()
+    node.set(call, fault)
+    report = check(node, timeout=3)
+    assert (report["hip"]["status"], report["code"], report["cause"]) == ("pass", 1, cause)
+
+
+def test_importing_gets_ten_times_the_deadline(node):
+    node.add_torch()
+    node.set("torch.import", "sleep 4000")
+    assert check(node, timeout=3)["torch"]["status"] == "pass"
+
+
+def test_a_path_that_the_kernel_survived_does_not_explain_a_torch_failure(node):
+    node.add_torch()
+    node.env["LD_LIBRARY_PATH"] = node.paths("opt/rocm-host/lib", "usr/lib/wsl/lib")
+    node.set("torch.import", "segv")
+    report = check(node)
+    assert causes(report["environment"]) == ["library_path_erased"]
+    assert report["cause"] == "probe_crashed"
+
+
+def test_torch_runs_until_it_passes_and_then_no_more(node, start):
+    node.add_torch()
+    node.set("torch.tensor", "once error 2")
+    agent = start(node)
+    agent.until_code("/ready", 200)
+    agent.pass_rounds(3)
+    assert len(node.calls("torch.import")) == 2
+
+
+def test_torch_is_the_proof_of_every_round_if_hip_cannot_run(node, start):
+    node.add_torch()
+    node.remove("opt/rocm/lib")
+    agent = start(node)
+    agent.until_code("/ready", 200)
+    assert agent.status()["hip"]["status"] == "skip"
+    node.set("torch.synchronize", "error 719")
+    assert agent.until_code("/ready", 503).text.startswith("gpu_fault")
+
+
+def test_a_real_cpu_build_is_recognised(node):
+    report = check(node, python=needs.real_torch())
+    assert (report["code"], causes(report["torch"])) == (0, ["torch_not_rocm"])
+    assert report["torch"]["details"]["build"]["version"].startswith("2.13.0")
+
+
+def test_the_matrix_product_is_exact_on_a_real_torch():
+    code = (
+        "import json, torch; from probes.workers.torch_proof import multiply\n"
+        "multiply(torch, 'cpu', torch.cpu.synchronize, lambda **facts: print(json.dumps(facts)))"
+    )
+    done = subprocess.run([needs.real_torch(), "-c", code], cwd=PROJECT, capture_output=True)
+    assert json.loads(done.stdout.splitlines()[-1]) == {"stage": "done", "proved": "matmul"}
