@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint docs bench soak real-runtime real-torch
+.PHONY: demo test lint docs bench soak real-runtime real-torch image-base
 
 demo: $(VENV)/.installed
 	@$(BIN)/python -m tests.rig.demo $(FAULT)
@@ -16,6 +16,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.soak $(ARGS)
+
 # AMD's real HIP runtime, over a simulated kernel driver. Needs micromamba and Python 3.11 or later.
 real-runtime:
 	tests/rig/gpu_sim/setup.sh .rig/gpu-sim
@@ -23,6 +29,10 @@ real-runtime:
 real-torch:
 	$(PYTHON) -m venv .rig/torch
 	.rig/torch/bin/pip install --quiet --disable-pip-version-check torch==2.13.0
+
+# A Debian base for building Dockerfile.example offline. Needs root and debootstrap.
+image-base: $(VENV)/.installed
+	tests/rig/image_base.sh .rig/image-base $(BIN)/pip
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
