@@ -44,5 +44,6 @@ def _compile(directory):
     build("libamdhip64.so", "-shared", STANDINS / "hip.cpp", "sim.o")
     build("libhiprtc.so", "-shared", compile_kernel, STANDINS / "hiprtc.cpp", "sim.o")
     build("rocminfo", STANDINS / "rocminfo.cpp", "sim.o")
+    build("clock.so", "-shared", STANDINS / "clock.cpp")
     for name in ("host", "bundled"):
         build(f"{name}.so", "-shared", "-x", "c++", "-", source=f"int {name};")

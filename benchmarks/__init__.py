@@ -1,0 +1,1 @@
+"""`make bench`. Every figure is set against a baseline that is measured in the same run."""

@@ -1,0 +1,41 @@
+"""Usage: python -m benchmarks [NAME...]. Prints a Markdown table; exits 1 if a target is missed."""
+
+import shutil
+import sys
+
+import pytest
+
+from benchmarks import footprint, speed
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        *(footprint.memory, footprint.idle_cpu, footprint.proof_cpu, footprint.real_child),
+        *(speed.launch, speed.requests, speed.detection, speed.siege),
+    )
+}
+
+
+def main(names: list[str]) -> int:
+    if not set(names) <= set(BENCHMARKS):
+        sys.exit(f"expected any of: {', '.join(BENCHMARKS)}")
+    if not shutil.which("wrk"):
+        sys.exit("the benchmarks need wrk on PATH")
+    print("| Figure | Measured | Baseline | Target |\n|---|---|---|---|")
+    missed = False
+    for name in names or BENCHMARKS:
+        try:
+            for figure in BENCHMARKS[name]():
+                target = figure.target + ("" if figure.met else ": MISSED")
+                print(
+                    f"| {figure.name} | {figure.measured} | {figure.baseline} | {target} |",
+                    flush=True,
+                )
+                missed |= not figure.met
+        except pytest.skip.Exception as lack:
+            print(f"| {name} | not measured: {lack} | | |")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

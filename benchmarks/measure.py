@@ -1,0 +1,89 @@
+"""What the benchmarks share."""
+
+import contextlib
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tests.rig.agent import Agent
+from tests.rig.node import Node
+
+SAMPLES = 5
+BARE = str(Path(__file__).with_name("bare.py"))
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    measured: str
+    baseline: str = ""
+    target: str = ""
+    met: bool = True
+
+
+def ratio(
+    name: str, ours: float, base: float, unit: str, most: float = 0, least: float = 0
+) -> Figure:
+    measured = f"{ours:.4g} {unit} ({ours / base:.2f} x)"
+    target = f"at most {most:g} x" if most else f"at least {least:g} x"
+    met = ours / base <= most if most else ours / base >= least
+    return Figure(name, measured, f"{base:.4g} {unit}", target, met)
+
+
+def medians(*measures: Callable[[], float], samples: int = SAMPLES) -> list[float]:
+    """Taken in turn, so that a busy moment hits them all alike."""
+    rows = [[measure() for measure in measures] for _ in range(samples)]
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
+
+
+@contextlib.contextmanager
+def simulated_node(platform: str = "wsl") -> Iterator[Any]:
+    with tempfile.TemporaryDirectory() as root:
+        node = Node(root, platform)
+        node.check()  # so that neither the stand-in's g++ nor Python's bytecode compiler is timed
+        yield node
+
+
+def bare(node: Any) -> Any:
+    return Agent(node, BARE, program=sys.executable)
+
+
+def wait_for_200(port: int, path: str = "/ready") -> None:
+    """Lightly, since it competes for the cores with what it times."""
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as probe:
+            probe.sendall(f"GET {path} HTTP/1.0\r\nHost: x\r\n\r\n".encode())
+            if b" 200 " in probe.recv(64):
+                return
+        time.sleep(0.005)
+    raise TimeoutError(f"{path} did not pass")
+
+
+def resident(*pids: int) -> float:
+    return sum(psutil.Process(pid).memory_info().rss for pid in pids) / 2**20
+
+
+def cpu_seconds(*pids: int) -> float:
+    """From the scheduler's own count, which is finer than clock ticks."""
+    paths = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in paths) / 1e9
+
+
+def wrk(port: int, path: str, connections: int, seconds: int = 3) -> tuple[float, float]:
+    """Requests a second, and the 99th percentile in milliseconds."""
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency"]
+    output = subprocess.check_output([*command, f"http://127.0.0.1:{port}{path}"], text=True)
+    [rate] = re.findall(r"Requests/sec:\s+([\d.]+)", output)
+    [(number, unit)] = re.findall(r"99%\s+([\d.]+)(\w+)", output)
+    return float(rate), float(number) * {"us": 0.001, "ms": 1, "s": 1000}[unit]

@@ -1,0 +1,202 @@
+"""`make soak`: one real agent through many rounds of random faults.
+
+Usage: python -m tests.soak [ROUNDS [SEED]]
+"""
+
+import functools
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from tests.rig import build, needs
+from tests.rig.agent import Agent, eventually, is_running
+from tests.rig.node import Node
+
+MEMORY_SLACK = 2 << 20
+GPU_CALLS = ("hipInit", "hipMalloc", "large_copy", "hipModuleLaunchKernel", "hipDeviceSynchronize")
+# A harmful fault fails every round while it lasts. No other may ever fail /live.
+HARMFUL = ("hang", "deaf", "flood", "segv", "abort", "exit 0", "error 719")
+BENIGN = ("error 2", "garbage", "grandchild", "once stop", "once kill", "once segv", "once hang")
+
+
+class Soak:
+    def __init__(self, node, agent, seed):
+        self.node, self.agent, self.random = node, agent, random.Random(seed)
+        self.process = psutil.Process(agent.process.pid)
+        self.scratch = Path(f"/proc/{self.process.pid}/root/dev/shm")
+        self.rounds = self.passes = self.wrong_results = 0
+        self.harmed = False
+
+    def look(self):
+        """One consistent reading, checked against the rules that must hold at every moment."""
+        metrics = self.agent.metrics()
+
+        def runs(check, *statuses):
+            name = "rocready_check_runs_total{{check={},status={}}}"
+            return int(sum(metrics.get(name.format(check, status), 0) for status in statuses))
+
+        self.rounds, self.passes = runs("device", "pass", "fail"), runs("hip", "pass", "warn")
+        self.hip_failures = runs("hip", "fail")
+        self.ready, self.live = metrics["rocready_ready"], metrics["rocready_live"]
+        self.expect(self.live or self.harmed, "/live failed from benign faults alone")
+        self.expect(self.passes or not self.ready, "ready without a proof")
+        return True
+
+    def expect(self, condition, problem):
+        assert condition, f"{problem}, at round {self.rounds}\n{self.agent.stderr[-3000:]}"
+
+    def until(self, condition):
+        self.agent.until(lambda: self.look() and condition(), 120)
+
+    def wait(self, rounds):
+        """For this many whole rounds, not counting one that may be under way."""
+        self.until(lambda: True)
+        target = self.rounds + rounds + 1
+        self.until(lambda: self.rounds >= target)
+
+    def recover(self):
+        self.look()
+        passes = self.passes
+        self.until(lambda: self.passes > passes + 1 and self.ready)
+        self.expect(self.live, "not live after the fault ended")
+        self.harmed = False
+
+    def suffer(self):
+        self.wait(2)
+        self.expect(not self.ready, "ready after two failed rounds")
+
+    def gpu_fault(self, fault):
+        call, self.harmed = self.random.choice(GPU_CALLS), fault in HARMFUL
+        self.node.set(call, fault)
+        self.suffer() if self.harmed else self.wait(self.random.randint(1, 6))
+        self.node.clear(call)
+
+    def wrong_result(self):
+        self.wrong_results += 1
+        if self.wrong_results > 2:  # a third would rightly fail /live for an hour
+            return
+        self.look()
+        passes, failures = self.passes, self.hip_failures
+        self.node.set("hipModuleLaunchKernel", "once corrupt")
+        self.until(lambda: self.hip_failures > failures)
+        self.until(lambda: self.ready)
+        self.expect(self.passes >= passes + 3, "ready less than three passes after a wrong result")
+
+    def vanishing_device(self):
+        self.harmed = True
+        self.node.remove("dev/dxg")
+        self.suffer()
+        self.node.write("dev/dxg")
+
+    def damaged_code_object(self):
+        compiled = len(self.node.calls("hiprtcCompileProgram"))
+        self.node.set("hipModuleLoadData", "once error 200")
+        self.until(lambda: len(self.node.calls("hiprtcCompileProgram")) > compiled)
+
+    def sick_amd_smi(self):
+        self.node.set("amd-smi", self.random.choice([*HARMFUL, "garbage", "grandchild", "stop"]))
+        self.wait(4)
+        self.node.clear("amd-smi")
+
+    def full_temp(self):
+        (self.scratch / "filler").write_bytes(bytes(30 << 20))
+        self.wait(2)
+        (self.scratch / "filler").unlink()
+
+    def read_only_temp(self):
+        enter = ["nsenter", f"--target={self.process.pid}", "--mount"]
+        enter += ["--user", "--preserve-credentials"] if os.geteuid() else []
+        for mode in ("ro", "rw"):
+            remount = [*enter, "mount", "-o", f"remount,bind,{mode}", "/dev/shm"]
+            eventually(lambda: subprocess.call(remount, stderr=subprocess.DEVNULL) == 0)  # noqa: B023
+            self.wait(2)
+
+    def clock_jump(self):
+        self.node.set("clock", self.random.choice([-86400, -3600, -73, 73, 3600, 86400]))
+        self.wait(2)
+
+    def play(self, calm):
+        """Every fault once, in random order, with up to `calm` healthy rounds after each."""
+        episodes = [functools.partial(self.gpu_fault, fault) for fault in HARMFUL + BENIGN]
+        episodes += [self.wrong_result, self.vanishing_device, self.damaged_code_object]
+        episodes += [self.sick_amd_smi, self.full_temp, self.read_only_temp, self.clock_jump]
+        self.random.shuffle(episodes)
+        for episode in episodes:
+            episode()
+            self.recover()
+            self.wait(self.random.randint(0, calm))
+        return len(episodes)
+
+    def footprint(self):
+        """Memory and descriptors, at the least over a few rounds: a child in flight adds some."""
+        samples, target = [], self.rounds + 10
+
+        def sample():
+            samples.append((self.process.memory_info().rss, self.process.num_fds()))
+            return self.rounds >= target
+
+        self.until(sample)
+        return [min(values) for values in zip(*samples, strict=True)]
+
+    def leftovers(self):
+        """What is there now, and still there some rounds later."""
+
+        def present():
+            return {child.pid for child in self.process.children()} | {*os.listdir(self.scratch)}
+
+        before = present()
+        self.wait(3)
+        eventually(lambda: not before & present(), explain=lambda: f"left: {before & present()}")
+
+
+def soak(root, rounds, seed, timeout, calm):
+    node = Node(root)
+    assert node.check()["code"] == 0  # leaves the stand-in compiler's build in the node
+    node.env["LD_PRELOAD"] = str(build.standins() / "clock.so")
+    node.env["SIM_CLOCK"] = str(node.root / "sim/state/clock")
+    # One small, private place for temporary files.
+    private = f'{needs.program("mount")} -t tmpfs -o size=32m scratch /dev/shm && exec "$@"'
+    prefix = [*needs.read_only(node, "/tmp", "/var/tmp"), "sh", "-c", private, "sh"]
+    with Agent(node, prefix=prefix, interval=0.02, timeout=timeout, grace=timeout) as agent:
+        agent.until_code("/ready", 200)
+        run = Soak(node, agent, seed)
+        faults = run.play(calm)
+        warm = run.footprint()
+        while run.rounds < rounds:
+            faults += run.play(calm)
+        run.wait(30)
+        memory, descriptors = run.footprint()
+        run.leftovers()
+        run.expect(memory - warm[0] <= MEMORY_SLACK, f"memory grew by {memory - warm[0]} bytes")
+        run.expect(descriptors <= warm[1] + 10, f"descriptors grew from {warm[1]} to {descriptors}")
+        run.expect("Traceback" not in agent.stderr, "a traceback was logged")
+
+        node.set("hipMalloc", "deaf")
+        calls = len(node.calls("hipMalloc"))
+        agent.until(lambda: len(node.calls("hipMalloc")) > calls)
+        agent.process.kill()
+        eventually(lambda: not strays(node), explain=lambda: f"left running: {strays(node)}")
+    return (
+        f"{run.rounds} rounds, {faults} faults, seed {seed}: memory {warm[0] / 2**20:.1f} to "
+        f"{memory / 2**20:.1f} MiB, descriptors {warm[1]} to {descriptors}, nothing left behind"
+    )
+
+
+def strays(node):
+    """Processes that still have this node's environment, whoever their parent now is."""
+    processes = psutil.process_iter(["environ"])
+    ours = (
+        p for p in processes if (p.info["environ"] or {}).get("SIM_NODE") == node.env["SIM_NODE"]
+    )
+    return [process.pid for process in ours if is_running(process.pid)]
+
+
+if __name__ == "__main__":
+    rounds, seed = [*map(int, sys.argv[1:]), *(10_000, 1)[len(sys.argv) - 1 :]]
+    with tempfile.TemporaryDirectory() as directory:
+        print(soak(directory, rounds, seed, timeout=1, calm=30))
