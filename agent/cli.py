@@ -106,14 +106,18 @@ def _parse(argv: list[str]) -> tuple[str, Arguments]:
 
 
 def main(argv: list[str]) -> int:
+    # A closed standard stream's number would go to the next socket, and the log into that.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(spare)
+    sys.stdout = sys.stdout or open(1, "w", closefd=False)  # noqa: SIM115
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a GPU's name, in an ASCII locale
     try:
         command, arguments = _parse(argv)
         module = __import__(f"agent.commands.{command.replace('-', '_')}", fromlist=["main"])
         code: int = module.main(arguments)
-        if sys.stdout:
-            sys.stdout.flush()
+        sys.stdout.flush()
         return code
     except UsageError as error:
         print(f"rocready: {error}", file=sys.stderr)

@@ -5,7 +5,8 @@ tells the server, by closing, that the supervisor is gone.
 """
 
 import os
-from binascii import crc32
+
+from probes.memory_file import memory_file
 
 SERVER_COMMAND = "run-server"
 CONFIGURED, PASSED = b"configured", b"passed"
@@ -17,7 +18,7 @@ STATE, LAST_WORDS = 0, 1
 
 class SharedMemory:
     def __init__(self, descriptor: int | None = None) -> None:
-        self.descriptor = os.memfd_create("rocready") if descriptor is None else descriptor
+        self.descriptor = memory_file() if descriptor is None else descriptor
         self._versions: dict[int, int] = {}
 
     def _number(self, offset: int) -> int:
@@ -41,7 +42,7 @@ class SharedMemory:
         if topic not in self._versions:
             self.load(topic)
         version = self._versions[topic] = self._versions[topic] + 1
-        header = b"".join(n.to_bytes(8, "little") for n in (version, len(data), crc32(data)))
+        header = b"".join(n.to_bytes(8, "little") for n in (version, len(data), _checksum(data)))
         os.pwrite(self.descriptor, header + data, _slot(topic, version))
 
     def load(self, topic: int) -> bytes:
@@ -49,7 +50,7 @@ class SharedMemory:
         for at in (_slot(topic, 0), _slot(topic, 1)):
             version, length, checksum = (self._number(at + 8 * field) for field in range(3))
             data = os.pread(self.descriptor, min(length, _SLOT_BYTES), at + 24)
-            if crc32(data) == checksum:
+            if _checksum(data) == checksum:
                 whole.append((version, data))
         self._versions[topic], newest = max(whole)
         return newest
@@ -57,3 +58,9 @@ class SharedMemory:
 
 def _slot(topic: int, version: int) -> int:
     return (1 + 2 * topic + version % 2) * _SLOT_BYTES
+
+
+def _checksum(data: bytes) -> int:
+    from binascii import crc32  # the supervisor needs it only as it exits
+
+    return crc32(data)

@@ -99,17 +99,7 @@ class Supervisor:
         argv = [sys.executable, "-I", _ENTRY_POINT, link.SERVER_COMMAND, *map(str, descriptors)]
         argv += [f"{flag(name)}={text}" for name, text in self._flags.items()]
         try:
-            self._server_pid = os.posix_spawn(
-                sys.executable,
-                argv,
-                self._env,
-                file_actions=[
-                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-                    *((os.POSIX_SPAWN_DUP2, number, number) for number in descriptors),
-                ],
-                setsid=True,
-            )
+            self._server_pid = _spawn_apart(argv, self._env, descriptors)
         except OSError as error:
             self._server_ended(f"could not be started: {error.strerror}")
 
@@ -163,6 +153,22 @@ class Supervisor:
             if finding:
                 self._epitaph += f": {finding['cause']}. {finding.pop('summary')}"
             self._log.write("error", self._epitaph, exit_code=self._code, **finding)
+
+
+def _spawn_apart(argv: list[str], env: Mapping[str, str], descriptors: tuple[int, ...]) -> int:
+    """In its own session, so that the terminal's signals miss it, and off CMD's input and output."""
+    if pid := os.fork():
+        return pid
+    try:
+        signal.set_wakeup_fd(-1)
+        os.setsid()
+        for stream in (0, 1):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, True)
+        os.execve(argv[0], argv, env)
+    finally:
+        os._exit(127)
 
 
 def _catch_signals() -> int:

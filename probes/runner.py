@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from probes.child import Child, plain
+from probes.memory_file import memory_file
 
 _HERE = Path(__file__).parent
 WORKER_MAIN = str(_HERE / "workers/main.py")
@@ -170,7 +171,7 @@ class Runner:
             passed = [pipe(theirs, ours)[0], answer[1]]
             command = [*OWN_PYTHON, str(_HERE / "trampoline.py"), *map(str, passed), *argv]
             if request is not None:
-                memory = theirs.enter_context(open(os.memfd_create("request"), "w"))
+                memory = theirs.enter_context(open(memory_file(), "w"))
                 json.dump(request, memory)
                 memory.seek(0)
                 passed.append(memory.fileno())

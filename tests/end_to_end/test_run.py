@@ -81,6 +81,13 @@ def test_cmd_gets_the_signal_state_limits_and_descriptors_that_it_would_have_wit
         assert run(node, "--", *command, prefix=prefix).stdout == alone
 
 
+def test_closed_streams_stay_closed_and_break_nothing(node):
+    closing = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
+    script = "for n in 0 1 2; do [ -e /proc/$$/fd/$n ] && exit 1; done; exit 5"
+    assert run(node, "--", "sh", "-c", script, prefix=closing).returncode == 5
+    assert node.rocready("check", prefix=closing).returncode == 0
+
+
 def test_cmd_owns_the_terminal_and_hears_ctrl_c_once(node):
     ours, theirs = pty.openpty()
     program = (
