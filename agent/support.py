@@ -148,8 +148,7 @@ def _libraries(report: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "probes": {name: details.get(name, {}).get("libraries") for name in ("hip", "torch")},
         "processes": [
-            # As the kernel has it. A longer name is from a title, which can hold arguments.
-            {"pid": p.pid, "name": p.name[:15], "libraries": p.libraries, "variables": p.variables}
+            {"pid": p.pid, "name": p.name, "libraries": p.libraries, "variables": p.variables}
             for p in Scanner().scan(None)
         ],
     }

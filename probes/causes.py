@@ -126,7 +126,7 @@ _CATALOGUE = (
     Cause(
         "gpu_hidden",
         "config",
-        "A *_VISIBLE_DEVICES variable hides the first GPU.",
+        "A *_VISIBLE_DEVICES variable hides a GPU.",
         "Unset ROCR_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES and CUDA_VISIBLE_DEVICES.",
         "`env | grep _VISIBLE_DEVICES` prints nothing.",
         explains=("no_gpu",),

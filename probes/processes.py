@@ -70,7 +70,8 @@ class Scanner:
     def _describe(
         self, process: psutil.Process, libraries: Mapping[str, str], command: bool
     ) -> Iterator[Process]:
-        name, argv = process.name(), process.cmdline()
+        # Only the kernel's short name: psutil extends it from a title, which can hold arguments.
+        name, argv = process.name()[:15].partition(" ")[0], process.cmdline()
         # Any rocready's children, so that a `check` typed in a terminal is not taken for work.
         ours = process.ppid() == os.getpid() or any(a.endswith(_OUR_CHILDREN) for a in argv[:4])
         if not argv or (not command and (ours or name == "rocminfo")):

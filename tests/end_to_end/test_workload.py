@@ -14,7 +14,7 @@ import ctypes, os, sys, time
 ctypes.CDLL(os.environ["SIM_NODE"] + "/libamdhip64.so").hipInit(0)
 if "title" in sys.argv:
     import setproctitle
-    setproctitle.setproctitle("VLLM::EngineCore")
+    setproctitle.setproctitle("VLLM::EngineCore --key=s3cret")
 time.sleep(600)
 """
 
@@ -111,6 +111,7 @@ def test_one_broken_process_among_working_ones_only_warns(launch):
 def test_no_false_alarm(node, launch, script, processes):
     shutil.copytree(Path(setproctitle.__file__).parent, node.site / "setproctitle")
     report = settled(launch(script), processes)
+    assert "s3cret" not in str(report)
     assert [(change["status"], change["ready"]) for change in report["history"]] == [("pass", True)]
 
 
