@@ -13,7 +13,7 @@ CONFIGURED, PASSED = b"configured", b"passed"
 
 _STOPPING, _COMMAND_PID = 0, 8
 _SLOT_BYTES = 16 << 20  # sparse
-STATE, LAST_WORDS = 0, 1
+STATE, LAST_WORDS, PUSH = range(3)
 
 
 class SharedMemory:

@@ -64,6 +64,8 @@ def invalid(name: str, text: str, allowed: str, flags: Mapping[str, str]) -> Usa
         text = "***"
     elif name.endswith("_url"):
         text = re.sub(r"\?.*", "?***", re.sub(r"^(\w+://)?.*@", r"\1***@", text, flags=re.DOTALL))
+    if name == "remote_write_url":  # some services put the key in the path
+        text = re.sub(r"(?<![:/])/.+", "/***", text, flags=re.DOTALL)
     source = flag(name) if name in flags else PREFIX + name.upper()
     return UsageError(f"{source} is {text!r}; expected {allowed}")
 

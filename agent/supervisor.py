@@ -156,7 +156,7 @@ class Supervisor:
 
 
 def _spawn_apart(argv: list[str], env: Mapping[str, str], descriptors: tuple[int, ...]) -> int:
-    """In its own session, so that the terminal's signals miss it, and off CMD's input and output."""
+    """In its own session, which the terminal's signals miss, and off CMD's input and output."""
     if pid := os.fork():
         return pid
     try:

@@ -77,4 +77,4 @@ def url(text: str) -> str:
             return text
     except ValueError:
         pass
-    raise ValueError("an http:// or https:// URL, such as http://localhost:8000/health")
+    raise ValueError("a URL such as http://HOST:PORT/PATH, or https://")

@@ -31,7 +31,6 @@ EXIT_SECONDS = 2.0
 # Long enough for most first rounds, whose result is then the first thing sent.
 FIRST_SAMPLE_SECONDS = 5.0
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 60.0
-_TOPIC = link.LAST_WORDS + 1
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Pusher:
         self._settings, self._env, self._board = settings, env, board
         self._log, self._shared = log, shared
         self.tally = Tally()
-        saved = shared.load(_TOPIC) if shared else b""
+        saved = shared.load(link.PUSH) if shared else b""
         self._backlog: Backlog = pickle.loads(saved) if saved else Backlog(new_instance(env))
         # Not SimpleQueue: on Python 3.10, its get() with a very short timeout can block for ever.
         self._notes: Queue[_Note] = Queue()
@@ -184,4 +183,4 @@ class Pusher:
     def _save(self) -> None:
         self.tally.pending = self._backlog.samples
         if self._shared:
-            self._shared.save(_TOPIC, pickle.dumps(self._backlog))
+            self._shared.save(link.PUSH, pickle.dumps(self._backlog))

@@ -95,6 +95,7 @@ def test_a_refusal_says_what_is_allowed(flags, allowed):
     "flags",
     [
         {"remote_write_url": "htp://user:hunter2@example/"},
+        {"remote_write_url": "example/hunter2/write"},
         {"app_url": "ftp://example/?key=hunter2"},
         {"remote_write_token": "hunter2\nmore"},
     ],

@@ -1,4 +1,4 @@
-"""The figures in docs/fleet.md. Usage: python -m tests.fleet.measure [REPLICAS...]
+"""The figures in docs/fleet.md. Usage: python -m benchmarks.fleet [REPLICAS...]
 
 Sizes come from a real agent on a simulated node. Its last push is then sent to a real Prometheus
 under many names, which takes over 1 GB of memory for 10,000.
@@ -11,10 +11,12 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from agent.push import wire
+from benchmarks.measure import resident
 from tests.rig.agent import Agent, eventually
 from tests.rig.build import PROJECT
 from tests.rig.node import Node
@@ -24,15 +26,11 @@ from tests.rig.servers import MockServer
 INTERVAL, PUSHES = 30, 3
 
 
-def resident(process):
-    return psutil.Process(process.pid).memory_info().rss / 2**20
-
-
-def cpu(process):
+def cpu(process: Any) -> float:
     return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
-def one_replica(root):
+def one_replica(root: Path) -> Any:
     """A healthy one, with torch and an app. Returns its series."""
     node = Node(root)
     node.add_torch()
@@ -45,8 +43,8 @@ def one_replica(root):
         push = {"remote_write_url": receiver.url, "remote_write_interval": 1}
         with Agent(node, **settings) as plain, Agent(node, **settings, **push) as agent:
             agent.until(lambda: len(pushed(receiver, "rocready_gpu_power_watts")) > 5)
-            print(f"resident: {resident(plain.process):.1f} MiB, pushing", end=" ")
-            print(f"{resident(agent.process):.1f} MiB")
+            print(f"resident: {resident(plain.process.pid):.1f} MiB, pushing", end=" ")
+            print(f"{resident(agent.process.pid):.1f} MiB")
         request = receiver.requests[-1]
     series = decode(request.body)
     print(
@@ -55,7 +53,7 @@ def one_replica(root):
     return series
 
 
-def body(series, replica, at):
+def body(series: Any, replica: int, at: int) -> bytes:
     own = {"instance": str(uuid.UUID(int=replica)) + "-00000000", "machine_id": str(replica)}
     return wire.encode(
         {
@@ -65,21 +63,21 @@ def body(series, replica, at):
     )
 
 
-def push_all(prometheus, series, replicas, at):
+def push_all(prometheus: Any, series: Any, replicas: int, at: int) -> None:
     for replica in range(replicas):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", prometheus.port)) as link:
             link.request("POST", "/api/v1/write", body(series, replica, at))
             assert link.getresponse().status == 204
 
 
-def fleet(directory, series, replicas):
+def fleet(directory: Path, series: Any, replicas: int) -> None:
     with Prometheus(directory) as prometheus:
         first = int(time.time()) - PUSHES * INTERVAL
         for number in range(PUSHES):  # the first creates the series; the last is the one timed
             before = cpu(prometheus.process)
             push_all(prometheus, series, replicas, 1000 * (first + number * INTERVAL))
         cores = (cpu(prometheus.process) - before) / INTERVAL
-        print(f"{replicas} replicas: {resident(prometheus.process):.0f} MiB, {cores:.3f} cores")
+        print(f"{replicas} replicas: {resident(prometheus.process.pid):.0f} MiB, {cores:.3f} cores")
         prometheus.stop()
     with Prometheus(directory, rules=[PROJECT / "deploy/alerts.yml"]) as prometheus:
         assert prometheus.query("count(rocready_ready)")[0]["value"] == replicas
