@@ -67,12 +67,12 @@ class Board:
     def now(self) -> float:
         """Whoever looks first after the host slept restarts the timers, be it a request."""
         with self.lock:
-            now = self._clock()
-            slept, self._last_seen = now - self._last_seen > SLEEP_SECONDS + TICK_SECONDS, now
-            if slept:
+            before, now = self._last_seen, self._clock()
+            self._last_seen = now
+            if now - before > SLEEP_SECONDS + TICK_SECONDS:
                 self.wakings += 1
                 self.on_wake()
-                self.post(lambda state, now: verdict.after_sleep(state, now))
+                self.post(lambda state, now: verdict.after_sleep(state, self.rules, before, now))
             return now
 
     def verdict(self) -> Verdict:

@@ -73,7 +73,7 @@ class Verdict:
 _STARTING = found("fail", "starting")
 _SHUTTING_DOWN = found("fail", "shutting_down")
 _APP_UNASKED = found("fail", "app_unready", "the app has not answered yet")
-_UNPROVEN = found("fail", "stale", "waiting for one round, after the app's start or the agent's")
+_UNPROVEN = found("fail", "stale", "waiting for one round that does not fail")
 
 
 def after_round(state: State, rules: Rules, report: Report, deadlines: float, now: float) -> State:
@@ -161,8 +161,8 @@ def after_restart(state: State, now: float) -> State:
     return replace(state, needs_round=True, next_round_at=now)
 
 
-def after_sleep(state: State, now: float) -> State:
-    """Time in which the host slept counts against nobody."""
+def after_sleep(state: State, rules: Rules, fell_asleep_at: float, now: float) -> State:
+    """Time in which the host slept counts against nobody, and freshens no stale proof."""
 
     def restarted(since: float | None) -> float | None:
         return None if since is None else now
@@ -170,6 +170,7 @@ def after_sleep(state: State, now: float) -> State:
     return replace(
         state,
         next_round_at=now,
+        needs_round=state.needs_round or _stale_for(state, rules, fell_asleep_at) > 0,
         started_at=restarted(state.started_at),
         proof_clock=now,
         clock_stopped_at=restarted(state.clock_stopped_at),

@@ -221,7 +221,8 @@ def after(rules, *timed_causes):
 
 def test_sleep_counts_towards_neither_grace_nor_staleness_nor_the_apps_start():
     rules = verdict.Rules(60, 300, has_app=True, app_start_timeout=3600)
-    state = verdict.after_sleep(after(rules, (0, "pass"), (60, "gpu_hang"), (62, "gpu_hang")), 9000)
+    state = after(rules, (0, "pass"), (60, "gpu_hang"), (62, "gpu_hang"))
+    state = verdict.after_sleep(state, rules, 63, 9000)
     assert verdict.next_round_at(state, rules) == 9000
     state = verdict.after_round(state, rules, report_of("gpu_hang"), DEADLINES, 9001)
     assert verdict.judge(state, rules, 9001).live is None
@@ -232,3 +233,10 @@ def test_a_card_that_is_full_for_a_day_stays_ready():
     state = after(rules, (0, "pass"), *((at, "gpu_busy") for at in range(61, 86400, 61)))
     judged = verdict.judge(state, rules, 86400)
     assert (judged.ready, judged.live) == (None, None)
+
+
+def test_sleep_does_not_freshen_a_proof_that_was_already_stale():
+    rules = verdict.Rules(60, 300)
+    for fell_asleep_at, ready in ((100, True), (200, False)):
+        state = verdict.after_sleep(after(rules, (0, "pass")), rules, fell_asleep_at, 9000)
+        assert (verdict.judge(state, rules, 9000).ready is None) == ready
