@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 
 from agent import __version__
@@ -115,6 +116,8 @@ def main(argv: list[str]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a GPU's name, in an ASCII locale
     try:
         command, arguments = _parse(argv)
+        if command != "run":  # which hands CMD the dispositions as they came
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, no child's end is seen
         module = __import__(f"agent.commands.{command.replace('-', '_')}", fromlist=["main"])
         code: int = module.main(arguments)
         sys.stdout.flush()

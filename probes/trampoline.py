@@ -13,8 +13,18 @@ import sys
 F_SETSIG = 10
 
 
+def forbid_core_dumps() -> None:
+    """WSL pipes dumps to Windows, secrets and all. For a pipe, only a limit of 1 means "none"."""
+    try:
+        with open("/proc/sys/kernel/core_pattern", "rb") as pattern:
+            limit = int(pattern.read(1) == b"|")
+        resource.setrlimit(resource.RLIMIT_CORE, (limit, limit))
+    except (OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
 def main(lifeline: int, answer: int, argv: list[str]) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    forbid_core_dumps()
     try:  # noqa: SIM105
         posix.write(posix.open("/proc/self/oom_score_adj", posix.O_WRONLY), b"1000")
     except OSError:

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from probes.runner import KEPT_BYTES, Runner
+from tests.rig import needs
 from tests.rig.agent import eventually, is_running
 from tests.rig.build import PROJECT
 
@@ -24,6 +25,20 @@ def test_a_child_is_confined():
     core, oom, stdin, pid, group, _, ignored = child.stdout.split()
     assert (core, oom, stdin, group) == ("0", "1000", "/dev/null", pid)
     assert not int(ignored, 16) & 1 << signal.SIGPIPE - 1
+
+
+def test_a_dump_that_would_be_piped_away_is_forbidden_too(node):
+    """In a private mount namespace, where the kernel's setting only seems to be WSL's."""
+    pattern = node.write("core_pattern", "|/wsl-capture-crash %t")
+    node.write("opt/rocm/bin/rocminfo", "#!/bin/sh\ngrep core /proc/self/limits\n", executable=True)
+    node.env["PATH"] += ":/usr/bin:/bin"
+    seem = f'mount --bind {pattern} /proc/sys/kernel/core_pattern && exec "$@"'
+    report = node.check(prefix=[*needs.namespace("--mount"), "sh", "-c", seem, "sh"])
+    assert report["rocminfo"]["findings"][0]["evidence"][1].split()[4:6] == ["1", "1"]
+
+
+def test_children_are_seen_to_end_even_if_sigchld_came_ignored(node):
+    assert node.check(prefix=["env", "--ignore-signal=CHLD"])["status"] == "pass"
 
 
 def test_a_child_gets_exactly_the_environment_given():
