@@ -12,8 +12,8 @@ from agent.logs import Log
 from agent.settings import Settings
 from agent.workload_watch import WorkloadWatch
 from probes.checks import amd_smi, app
+from probes.failure import Circumstances
 from probes.prober import SKIPPED, Prober, timed
-from probes.proof import Circumstances
 from probes.results import CheckResult
 from probes.runner import Runner
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 from agent import verdict
 from agent.board import Board
-from probes.causes import CAUSES
 from probes.checks import workload
 from probes.checks.workload import Environment
 from probes.diagnosis import first_to_fix
+from probes.failure import Circumstances
 from probes.install import Install
 from probes.prober import Prober, required, timed
 from probes.processes import Process, Scanner
-from probes.proof import Circumstances
 from probes.results import Finding
 
 EAGER_SECONDS, STABLE_SECONDS = 1.0, 15.0
@@ -71,7 +70,8 @@ class WorkloadWatch:
 
     def due_trial(self) -> Environment | None:
         # While our own proof fails, a failure under other variables would not be their fault.
-        if self._board.record.report.outcome != "pass":
+        state = self._board.record.state
+        if state.started_at is None or state.failures:
             return None
         context, now = self._prober.context, self._board.now()
         for process in workload.witnesses(context, self._processes):
@@ -89,17 +89,20 @@ class WorkloadWatch:
         report = self._prober.round_under(env, circumstances)
         if report.outcome == "fail":
             report = self._prober.round_under(env, circumstances)
-        failure = report.culprit if report.outcome == "fail" else None
-        # A failure that no variable explains may have been the node's, and may pass.
-        settled = report.outcome == "pass" or (
-            failure and failure.fault in ("image", "config") and CAUSES[failure.cause].explains
+        # The variables are to blame only if the GPU works without them at this very moment.
+        conclusive = report.outcome == "pass" or (
+            report.outcome == "fail"
+            and self._prober.round_under(context.env, circumstances).outcome == "pass"
         )
+        # Variables hide a GPU every time. Any other failure may yet have been chance.
+        symptoms = {finding.cause for finding in report.findings if finding.severity == "fail"}
+        settled = conclusive and symptoms <= {"no_gpu"}
         with self._board.lock:
             if not undisturbed():
                 return
             results, retry_at = self.trials.results, self.trials.retry_at
-            if report.outcome != "inconclusive":
-                results[key] = failure
+            if conclusive:
+                results[key] = report.culprit if symptoms else None
             retry_at[key] = math.inf if settled else self._board.now() + RETRY_SECONDS
             if len(retry_at) > MOST_ENVIRONMENTS:
                 oldest = next(iter(retry_at))

@@ -200,7 +200,7 @@ _CATALOGUE = (
         "`rocready image --expected-gfx TARGET` shows the target as covered.",
         signs=(
             r"hipErrorNoBinaryForG(?:pu|PU)|hipErrorInvalidDeviceFunction",
-            r"(?:HIP|CUDA) error: invalid device function",
+            r"(?:HIP|CUDA) error: invalid (?:device function|kernel file)",
             r"(?:HIP|CUDA) error: no kernel image is available",
             r"rocBLAS error: Cannot read .{0,400}TensileLibrary",
             _INVALID_IMAGE,
@@ -280,6 +280,7 @@ _CATALOGUE = (
         signs=(
             r"(?:HIP|CUDA) (?:error: )?out of memory|hipErrorOutOfMemory",
             r"with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES",
+            r"(?:HIP|CU)BLAS_STATUS_ALLOC_FAILED",
         ),
         inconclusive=True,
     ),

@@ -1,6 +1,6 @@
 """From findings to an outcome and the first thing to fix. Pure."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from probes.causes import CAUSES, RANK
 from probes.results import CheckResult, Finding, Outcome, Status
@@ -11,9 +11,9 @@ def first_to_fix(findings: Iterable[Finding]) -> Finding | None:
 
 
 def diagnose(
-    checks: Sequence[CheckResult], harmless: Collection[str] = ()
+    checks: Sequence[CheckResult], harmless: Callable[[Finding], bool]
 ) -> tuple[Outcome, Status, Finding | None]:
-    """Judge a round. `harmless` are causes that were present in a round that passed."""
+    """Judge a round. A `harmless` warning explains no failure."""
     findings = [finding for check in checks for finding in check.findings]
     warnings = [finding for finding in findings if finding.severity == "warn"]
     failures = [finding for finding in findings if finding.severity == "fail"]
@@ -31,6 +31,6 @@ def diagnose(
     reasons = [
         finding
         for finding in warnings
-        if finding.cause not in harmless and seen.intersection(CAUSES[finding.cause].explains)
+        if not harmless(finding) and seen.intersection(CAUSES[finding.cause].explains)
     ]
     return "fail", "fail", first_to_fix([*symptoms, *reasons])

@@ -8,9 +8,9 @@ from probes.causes import CAUSES
 from probes.checks import amd_smi, device, environment, hip, rocm, rocminfo, torch
 from probes.context import Context
 from probes.diagnosis import diagnose
+from probes.failure import Circumstances
 from probes.install import Install, discover, locate_packages
-from probes.proof import Circumstances
-from probes.results import CheckResult, Gpu, Outcome, Report, found
+from probes.results import CheckResult, Finding, Gpu, Outcome, Report, found
 
 ROUND = ("device", "environment", "rocm", "rocminfo", "hip", "torch")
 CHECKS = (*ROUND, "amd_smi", "workload", "app")
@@ -49,7 +49,9 @@ class Memory:
     results: dict[str, CheckResult] = field(default_factory=dict)
     last_outcome: Outcome | None = None
     has_passed: bool = False
-    harmless: frozenset[str] = frozenset()
+    harmless: frozenset[tuple[str, ...]] = frozenset()
+    """The findings of rounds that passed."""
+    rocminfo_retries: int = 2
     code_objects: dict[str, str] = field(default_factory=dict)
     torch_is_proof: bool = False
     gpus: tuple[Gpu, ...] = ()
@@ -103,6 +105,8 @@ class Prober:
         if steps.results["device"].status == "fail":
             steps.obstacle = "the device is not usable"
         steady = memory.last_outcome != "fail"
+        if steady and memory.rocminfo_retries and rocminfo.flaked(memory.results.get("rocminfo")):
+            steady, memory.rocminfo_retries = False, memory.rocminfo_retries - 1
         steps.run("rocminfo", lambda: rocminfo.check(context, self.install), once=steady)
         self._prove(steps, circumstances)
         if with_amd_smi or "amd_smi" in self.require:
@@ -145,11 +149,13 @@ class Prober:
 
     def _conclude(self, results: Mapping[str, CheckResult]) -> Report:
         memory, checks = self.memory, tuple(results.values())
-        outcome, status, culprit = diagnose(checks, memory.harmless)
+        outcome, status, culprit = diagnose(checks, lambda f: _identity(f) in memory.harmless)
         memory.last_outcome = outcome
         if outcome == "pass":
             memory.has_passed = True
-            memory.harmless |= {finding.cause for check in checks for finding in check.findings}
+            memory.harmless |= {
+                _identity(finding) for check in checks for finding in check.findings
+            }
             memory.gpu_children = max(1, *(len(results[n].readings) for n in ("hip", "torch")))
         listed = (results[name].gpus for name in ("rocminfo", "hip", "torch"))
         memory.gpus = next(filter(None, listed), memory.gpus)
@@ -203,6 +209,11 @@ class _Steps:
         self.results[result.name] = result
         self._listen(result)
         return result
+
+
+def _identity(finding: Finding) -> tuple[str, ...]:
+    """The first line of evidence says what was found. Later ones quote output that varies."""
+    return (finding.cause, *finding.evidence[:1])
 
 
 def _settled(result: CheckResult) -> bool:

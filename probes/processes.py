@@ -9,6 +9,7 @@ import psutil
 
 from probes.context import gpu_variables
 from probes.results import printable
+from probes.runner import Runner
 from probes.workers.common import mapped_libraries
 
 # These start the real program and wait. Their own environment says nothing about what it got.
@@ -73,7 +74,7 @@ class Scanner:
         # Only the kernel's short name: psutil extends it from a title, which can hold arguments.
         name, argv = process.name()[:15].partition(" ")[0], process.cmdline()
         # Any rocready's children, so that a `check` typed in a terminal is not taken for work.
-        ours = process.ppid() == os.getpid() or any(a.endswith(_OUR_CHILDREN) for a in argv[:4])
+        ours = Runner.started(process.pid) or any(a.endswith(_OUR_CHILDREN) for a in argv[:4])
         if not argv or (not command and (ours or name == "rocminfo")):
             return
         key = (process.pid, process.create_time())

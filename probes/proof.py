@@ -1,44 +1,18 @@
-"""What `hip` and `torch` share: one child per GPU, and what each way of ending means."""
+"""What `hip` and `torch` share: one child per GPU, and the result that they add up to."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from probes import targets
-from probes.causes import betrayed_by
 from probes.checks.environment import foreign_bridge
 from probes.child import Child
 from probes.context import Context
+from probes.failure import Circumstances, failure
 from probes.results import CheckResult, Finding, Gpu, Reading, found, gibibytes, printable
 from probes.scratch import scratch_directory
 
-_HOST_STAGES = (None, "load", "import", "compile")  # no GPU call is under way in these
-_CONTEXT_STAGES = ("context", "allocate")
-_BY_STATUS = {
-    2: "gpu_busy",
-    **dict.fromkeys((35, 100, 101), "no_gpu"),
-    **dict.fromkeys((98, 200, 209, 218), "no_kernel_image"),
-    **dict.fromkeys((214, 700, 710, 719), "gpu_fault"),
-    702: "gpu_hang",
-}
-_BY_SIGN = (
-    *("profiler_abort", "library_missing", "context_failed", "gpu_busy", "no_kernel_image"),
-    *("gpu_hang", "gpu_fault", "no_gpu"),
-)
-_NO_ROOM = re.compile(r"No space left on device|Read-only file system|Disk quota exceeded")
-_FULL = 0.9
 _MOST_OF_THE_CARD = 0.85
-
-
-@dataclass(frozen=True)
-class Circumstances:
-    """What the agent knows that changes the meaning of a child's answer."""
-
-    min_free_vram: int | None = None
-    app_answers: bool = False
-    vram_in_use: float | None = None
-    """The share that amd-smi last saw, for when the child could not ask."""
 
 
 @dataclass(frozen=True)
@@ -88,10 +62,10 @@ def judge(
     for slot, attempt in enumerate(attempts):
         findings += _vram_low(attempt.answer, circumstances.min_free_vram)
         if "proved" not in attempt.answer:
-            failure = _failure(name, attempt, circumstances)
-            if slot and context.wsl and failure.cause == "context_failed":
-                failure = replace(failure, severity="warn")  # the bridge serves only the first
-            findings.append(failure)
+            finding = failure(name, attempt.child, attempt.had_scratch, circumstances)
+            if slot and context.wsl and finding.cause == "context_failed":
+                finding = replace(finding, severity="warn")  # the bridge serves only the first
+            findings.append(finding)
 
     return CheckResult.of(
         name,
@@ -101,63 +75,6 @@ def judge(
         readings=tuple(_reading(a) for a in attempts if a.answer.get("device") is not None),
         details={"libraries": mapped, "children": [_details(a.answer) for a in attempts]},
     )
-
-
-def _failure(name: str, attempt: Attempt, circumstances: Circumstances) -> Finding:
-    child, answer = attempt.child, attempt.answer
-    stage = answer.get("stage")
-    where = f" on GPU {answer['device']}" if answer.get("device") is not None else ""
-    if "wrong" in answer:
-        return found("fail", "wrong_result", f"{answer['wrong']}{where}")
-    if answer.get("done"):
-        listed = ", ".join(device["gfx"] for device in answer.get("devices", ()))
-        problem = f"only an integrated GPU: {listed}" if listed else "no GPU"
-        return found("fail", "no_gpu", f"{name} lists {problem}")
-
-    cause = _cause(attempt)
-    said = answer.get("error") or answer.get("host_error") or f"the {name} child {child.ending}"
-    evidence = [f"{said}{where}" + (f", at stage {stage}" if stage else ""), *child.last_lines(3)]
-    if not attempt.had_scratch and cause in ("probe_crashed", "no_kernel_image", "context_failed"):
-        cause = "agent_error"
-        evidence.append("ROCm needs a writable TMPDIR, /tmp or /dev/shm, and none has room")
-
-    free, total = answer.get("memory") or (0, 0)
-    in_use = 1 - free / total if total else circumstances.vram_in_use or 0
-    refused = cause == "context_failed" or (stage in _CONTEXT_STAGES and cause == "probe_crashed")
-    if refused and circumstances.app_answers and in_use >= _FULL:
-        cause = "gpu_busy"
-        evidence.append(f"the app answers, and {in_use:.0%} of VRAM is in use")
-    return found("fail", cause, *evidence, *answer.get("refused", ()))
-
-
-def _cause(attempt: Attempt) -> str:
-    child, answer = attempt.child, attempt.answer
-    stage, error, status = answer.get("stage"), answer.get("error"), answer.get("status")
-    text = f"{error}\n{child.output}"
-    if child.blocked:
-        return "gpu_hang"
-    if not error:
-        if child.interference or "host_error" in answer:
-            return "agent_error"
-        if child.timed_out:
-            return "probe_slow" if stage in _HOST_STAGES else "gpu_hang"
-    if _NO_ROOM.search(text) and stage in _HOST_STAGES:
-        return "agent_error"
-    if stage == "compile":
-        out_of_host_memory = status == 1
-        return "agent_error" if out_of_host_memory else "no_kernel_image"
-    if stage in ("load", "import") and error:
-        unloadable = stage == "load" or re.search(r"\.so\b", error)
-        return "library_missing" if unloadable else "torch_missing"
-    if status == 2:
-        return "gpu_busy"
-    if cause := betrayed_by(text, _BY_SIGN) or _BY_STATUS.get(status or 0):
-        return cause
-    if not error or (not status and not error.startswith(("RuntimeError", "AcceleratorError"))):
-        return "probe_crashed"
-    if stage == "enumerate":
-        return "no_gpu"
-    return "context_failed" if stage in _CONTEXT_STAGES else "gpu_fault"
 
 
 def _vram_low(answer: Mapping[str, Any], needed: int | None) -> list[Finding]:

@@ -91,6 +91,11 @@ class Runner:
         self._cancelled = False
 
     @classmethod
+    def started(cls, pid: int) -> bool:
+        """Whether this is a child of any runner's, or a descendant of one."""
+        return os.getsid(pid) in cls._owned
+
+    @classmethod
     def reap_orphans(cls) -> None:
         """For PID 1, which inherits every process whose parent has died."""
         with cls._spawning:

@@ -13,8 +13,8 @@ from agent.cli import Arguments
 from agent.client import NoAgentError, fetch_status
 from agent.environ import original_environment
 from agent.options import UsageError
+from probes.failure import Circumstances
 from probes.prober import Prober
-from probes.proof import Circumstances
 from probes.results import printable
 
 FOLDER = "rocready-bundle"

@@ -6,8 +6,8 @@ from agent import settings
 from agent.cli import Arguments
 from agent.environ import original_environment
 from agent.table import Table
+from probes.failure import Circumstances
 from probes.prober import Prober
-from probes.proof import Circumstances
 from probes.results import CheckResult
 
 

@@ -6,6 +6,7 @@ from probes import proof
 from probes.checks import rocm
 from probes.child import Child
 from probes.context import Context
+from probes.failure import Circumstances
 from probes.install import Install
 from probes.results import CheckResult, found
 from probes.runner import OWN_PYTHON
@@ -16,7 +17,7 @@ NAME = "hip"
 def check(
     context: Context,
     install: Install,
-    circumstances: proof.Circumstances,
+    circumstances: Circumstances,
     code_objects: dict[str, str],
 ) -> CheckResult:
     """`code_objects` is the caller's cache. It stays in memory, where nobody can swap it."""
@@ -45,6 +46,8 @@ def check(
 
 
 def could_not_run(result: CheckResult) -> bool:
-    """No runtime was found or loaded, so the result says nothing about the GPU."""
+    """No runtime loaded, or the kernel did not compile, so this says nothing about the GPU."""
     causes = {finding.cause for finding in result.findings if finding.severity == "fail"}
-    return bool(causes) and causes <= {"rocm_missing", "library_missing"}
+    stages = {child["stage"] for child in result.details.get("children", ())} - {"done"}
+    excuses = {"no_kernel_image"} if stages == {"compile"} else {"rocm_missing", "library_missing"}
+    return bool(causes) and causes <= excuses

@@ -82,3 +82,8 @@ def complaint(child: Child) -> Finding:
         cause = betrayed_by(child.output, ("library_missing", "device_denied")) or "no_gpu"
     said = [] if "*** Done ***" in child.stdout else child.last_lines()
     return found("warn", cause, f"rocminfo {child.ending} and listed no GPU", *said)
+
+
+def flaked(result: CheckResult | None) -> bool:
+    """It failed in a way that may not happen again, and should not then stay in the report."""
+    return result is not None and any(f.cause in ("gpu_hang", "no_gpu") for f in result.findings)

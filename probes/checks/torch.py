@@ -6,6 +6,7 @@ from typing import Any
 from probes import proof
 from probes.child import Child
 from probes.context import Context
+from probes.failure import Circumstances
 from probes.install import Install
 from probes.results import CheckResult, Finding, found
 
@@ -14,7 +15,7 @@ IMPORT_FACTOR = 10
 
 
 def check(
-    context: Context, install: Install, circumstances: proof.Circumstances, hip_gpus: int = 0
+    context: Context, install: Install, circumstances: Circumstances, hip_gpus: int = 0
 ) -> CheckResult:
     python = context.workload_python()
     if python is None:

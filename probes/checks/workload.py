@@ -52,11 +52,13 @@ def check(
     if not judged:
         return CheckResult(NAME, "skip", "no process has the GPU runtime loaded")
     failures = {p.pid: _failure(context, p, trials) for p in judged}
-    closed = all(failures.values())
+    # What hides the GPU from itself is a CPU helper, unless it is the very thing that was started.
+    only_helpers = all(_hides_gpu(context, p) and not p.command for p in judged)
+    closed = all(failures.values()) and not only_helpers
     findings: dict[str, Finding] = {}
     for process in judged:
-        if not closed and _hides_gpu(context, process):
-            continue  # a CPU helper, keeping off the GPU on purpose
+        if not closed and not only_helpers and _hides_gpu(context, process):
+            continue
         failure = failures[process.pid]
         if failure:
             findings.setdefault(

@@ -9,6 +9,7 @@ from typing import Any
 from probes import proof
 from probes.checks import environment, rocm, rocminfo, torch
 from probes.context import BRIDGE_DIRECTORY, Context, gpu_variables, matching, same_file
+from probes.failure import Circumstances
 from probes.image import coverage
 from probes.install import Install
 from probes.results import CheckResult, Finding, Severity, found, printable
@@ -186,7 +187,7 @@ def _attempt(
 
 def _failure(name: str, context: Context, attempt: proof.Attempt) -> Finding:
     """What the running agent would make of this child."""
-    return proof.judge(name, context, [attempt], proof.Circumstances()).findings[-1]
+    return proof.judge(name, context, [attempt], Circumstances()).findings[-1]
 
 
 def _failing(findings: Sequence[Finding]) -> list[Finding]:

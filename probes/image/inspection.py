@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from probes.causes import CAUSES
 from probes.context import Context
 from probes.diagnosis import diagnose
 from probes.image import checks
@@ -52,7 +51,7 @@ def inspect(
 
     done = tuple(results.values())
     # Nothing ran on a GPU, so no warning can be the reason for a failure.
-    outcome, status, culprit = diagnose(done, harmless=CAUSES)
+    outcome, status, culprit = diagnose(done, harmless=lambda finding: True)
     return Report(time.time(), context.platform, done, status, outcome, culprit, install.version)
 
 

@@ -38,7 +38,9 @@ def install(directory, what):
 
 
 def test_the_wheel_runs_outside_the_checkout(node, start, checkout, tmp_path):
-    quietly(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, checkout)
+    quietly(
+        sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, checkout
+    )
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         tops = {name.split("/")[0] for name in archive.namelist() if "dist-info" not in name}

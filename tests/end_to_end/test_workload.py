@@ -64,14 +64,43 @@ def test_an_entrypoint_that_erases_the_library_path_is_caught_and_named(node, la
     assert (agent.code("/startup"), agent.code("/live")) == (200, 200)
 
 
-def test_serve_finds_a_workload_that_it_did_not_start(node, start):
+def beside(node, start, variable):
     node.write("app.py", APP)
-    script = 'HSA_ENABLE_DXG_DETECTION=0 python3 app.py & "$@"; :'
-    # The workload is the agent's sibling: its own children are never taken for the workload.
-    prefix = [*needs.pid_namespace(), "sh", "-c", script, "sh"]
-    agent = start(node, prefix=prefix, skip="amd_smi")
+    script = f'{variable} python3 app.py & exec "$@"'
+    return start(node, prefix=[*needs.pid_namespace(), "sh", "-c", script, "sh"], skip="amd_smi")
+
+
+def test_serve_finds_a_workload_that_it_did_not_start(node, start):
+    agent = beside(node, start, "HSA_ENABLE_DXG_DETECTION=0")
     report = agent.until_status(lambda status: status["workload"]["status"] == "fail")
     assert (report["cause"], report["ready"]) == ("dxg_detection_off", False)
+
+
+def test_a_cpu_helper_that_is_alone_only_warns(node, start):
+    agent = beside(node, start, "CUDA_VISIBLE_DEVICES=-1")
+    report = agent.until_status(lambda status: "fails twice" in str(status["workload"]))
+    assert (report["status"], report["cause"], report["ready"]) == ("warn", "gpu_hidden", True)
+
+
+@pytest.mark.parametrize("how", ["exec ", ""])
+def test_a_cmd_that_hides_the_gpu_is_no_helper(launch, how):
+    agent = launch(f"export HIP_VISIBLE_DEVICES=-1; {how}python3 app.py; exit")
+    report = agent.until_status(lambda status: status["workload"]["status"] == "fail")
+    assert (report["cause"], report["ready"]) == ("gpu_hidden", False)
+
+
+def test_a_harmless_gap_in_the_agents_path_does_not_excuse_the_workloads(node, launch):
+    node.env["LD_LIBRARY_PATH"] = node.paths("opt/rocm-host/lib", "usr/lib/wsl/lib")
+    agent = launch("LD_LIBRARY_PATH=/app exec python3 app.py")
+    report = agent.until_status(lambda status: status["workload"]["status"] == "fail")
+    assert report["cause"] == "library_path_erased"
+
+
+def test_a_gpu_fault_during_the_trial_is_not_blamed_on_the_variables(node, launch):
+    fault = 'printf "error 719" > $SIM_NODE/state/hipDeviceSynchronize'
+    agent = launch(f"{fault}; HSA_OVERRIDE_GFX_VERSION=11.0.0 exec python3 app.py")
+    agent.until(lambda: len(node.calls("hipDeviceSynchronize")) == 4)
+    assert all(change["ready"] for change in settled(agent, 1)["history"])
 
 
 def test_an_environment_that_differs_and_works_is_proven_once(node, launch):

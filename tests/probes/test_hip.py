@@ -40,6 +40,7 @@ def test_a_pass_reports_the_stage_the_memory_and_the_files_in_use(node):
         ("hipInit", "error 3", "no_gpu", "enumerate"),
         ("hipMalloc", "error 999", "context_failed", "allocate"),
         ("hipMalloc", "error 2 [CreateContext] fail c0000017", "gpu_busy", "allocate"),
+        ("hipMemcpy", "error 2 [CreateContext] fail c000000d", "context_failed", "copy"),
         ("hipMalloc", "stop", "agent_error", "allocate"),
         ("hipMalloc", "exit 0", "probe_crashed", "allocate"),
         ("hipModuleLaunchKernel", "error 401", "gpu_fault", "launch"),
@@ -62,6 +63,24 @@ def test_each_way_of_failing_gets_its_cause_and_stage(node, call, fault, cause, 
 def test_noise_and_a_dead_sensor_do_not_fail_the_proof(node, call, fault):
     node.set(call, fault)
     assert check(node)["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("call", "fault", "cause"),
+    [
+        # The first two are how the real runtime behaves when its own allocations are refused.
+        ("hipMemcpy", "segv", "gpu_busy"),
+        ("hipModuleLoadData", "error 209", "gpu_busy"),
+        ("hipMemcpy", "error 1", "gpu_busy"),
+        ("hipMemcpy", "error 700", "gpu_fault"),
+        ("hipMemcpy", "abort Memory access fault by GPU", "gpu_fault"),
+        ("hipModuleLaunchKernel", "corrupt", "wrong_result"),
+    ],
+)
+def test_a_card_with_no_memory_left_excuses_only_what_that_can_cause(node, call, fault, cause):
+    node.set("vram_used_mb", 24550)
+    node.set(call, fault)
+    assert check(node)["cause"] == cause
 
 
 def test_a_wrong_kernel_fails_on_the_rig(node, tmp_path):

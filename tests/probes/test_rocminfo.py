@@ -45,3 +45,13 @@ def test_a_gpu_that_hip_may_not_see_need_not_match(node):
     node.env["HIP_VISIBLE_DEVICES"] = "0"
     assert node.check(expected_gfx="gfx1100")["code"] == 0
     assert node.check(expected_gfx="gfx1201")["cause"] == "gfx_mismatch"
+
+
+@pytest.mark.parametrize(
+    ("fault", "runs", "status"), [("once segv", 2, "pass"), ("segv", 3, "warn")]
+)
+def test_a_flake_does_not_stay_in_the_report(node, start, fault, runs, status):
+    node.set("rocminfo", fault)
+    agent = start(node)
+    agent.pass_rounds(5)
+    assert (len(node.calls("rocminfo")), agent.status()["rocminfo"]["status"]) == (runs, status)

@@ -32,6 +32,9 @@ def test_a_cpu_build_warns_and_is_no_proof(node):
         ("torch.matmul", "corrupt", "wrong_result"),
         ("torch.matmul", "error 98", "no_kernel_image"),
         ("torch.matmul", "abort rocBLAS error: Cannot read TensileLibrary.dat", "no_kernel_image"),
+        ("torch.matmul", "error 218", "no_kernel_image"),
+        ("torch.matmul", "error 1001", "gpu_busy"),
+        ("torch.matmul", "error 1002", "probe_crashed"),
         ("torch.tensor", "error 2", "gpu_busy"),
         ("torch.synchronize", "error 719", "gpu_fault"),
         ("torch.synchronize", "hang", "gpu_hang"),
@@ -78,6 +81,15 @@ def test_torch_is_the_proof_of_every_round_if_hip_cannot_run(node, start):
     assert agent.status()["hip"]["status"] == "skip"
     node.set("torch.synchronize", "error 719")
     assert agent.until_code("/ready", 503).text.startswith("gpu_fault")
+
+
+def test_torch_is_the_proof_if_the_compiler_is_broken(node):
+    node.add_torch()
+    node.set("hiprtcCompileProgram", "error 6")
+    report = check(node)
+    assert (report["code"], report["status"], report["cause"]) == (0, "warn", "no_kernel_image")
+    node.set("torch.matmul", "corrupt")
+    assert check(node)["cause"] == "wrong_result"
 
 
 def test_a_real_cpu_build_is_recognised(node):

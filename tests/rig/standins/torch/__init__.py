@@ -10,6 +10,8 @@ __version__ = version.__version__
 float32 = "float32"
 _sim = ctypes.CDLL(os.environ["SIM_NODE"] + "/libsim.so")
 _ERRORS = {2: "out of memory", 98: "invalid device function", 719: "unspecified launch failure"}
+_ERRORS |= {218: "invalid kernel file", 1001: "HIPBLAS_STATUS_ALLOC_FAILED"}
+_ERRORS |= {1002: "HIPBLAS_STATUS_NOT_SUPPORTED"}
 
 
 def _act(call):
