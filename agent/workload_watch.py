@@ -16,7 +16,7 @@ from probes.processes import Process, Scanner
 from probes.results import Finding
 
 EAGER_SECONDS, STABLE_SECONDS = 1.0, 15.0
-SETTLING_SECONDS = 60.0
+SETTLING_SECONDS = 30.0
 # A broken entrypoint often dies within a second, and its environment dies with it.
 GLANCE_SECONDS, GLANCING_SECONDS = 0.05, 3.0
 RETRY_SECONDS = 60.0
@@ -53,7 +53,7 @@ class WorkloadWatch:
             self._command_seen_at = self._next_scan_at = now
         if now >= self._next_scan_at:
             processes = self._scanner.scan(pid)
-            if processes != self._processes:
+            if _kinds(processes) - _kinds(self._processes):
                 self._changed_at = now
             self._processes = processes
             settling = now - self._changed_at < SETTLING_SECONDS
@@ -129,3 +129,8 @@ class WorkloadWatch:
             self.about_command = finding
             with self._board.lock:
                 self._board.on_post()
+
+
+def _kinds(processes: list[Process]) -> set[str]:
+    """Without ids or names: a workload that starts a process for each job is still stable."""
+    return {repr((process.variables, process.libraries)) for process in processes}

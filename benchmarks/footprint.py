@@ -78,11 +78,11 @@ def idle_cpu() -> Iterator[Figure]:
             spent = (cpu_seconds(*pids) - at for pids, at in zip(groups, before, strict=True))
             return [100 * cpu / (time.monotonic() - began) for cpu in spent]
 
-        window(5)
-        early = [window(11) for _ in range(SAMPLES)]
-        window(3)
+        window(4)
+        early = [window(5) for _ in range(SAMPLES)]
+        window(4)
         stable = [window(15) for _ in range(SAMPLES)]
-    for name, rows in (("CPU between rounds", stable), ("The same, in the first minute", early)):
+    for name, rows in (("CPU between rounds", stable), ("The same, in the first 30 s", early)):
         base, ours = (statistics.median(column) for column in zip(*rows, strict=True))
         measured = f"{ours:.2f}% of a core ({ours - base:+.2f})"
         target = "at most +0.5" if rows is stable else ""

@@ -9,7 +9,7 @@ from typing import Any
 from probes import proof
 from probes.checks import environment, rocm, rocminfo, torch
 from probes.context import BRIDGE_DIRECTORY, Context, gpu_variables, matching, same_file
-from probes.failure import Circumstances
+from probes.failure import Circumstances, failure
 from probes.image import coverage
 from probes.install import Install
 from probes.results import CheckResult, Finding, Severity, found, printable
@@ -97,14 +97,14 @@ def check_hip(context: Context, install: Install) -> CheckResult:
             severity: Severity = "fail" if "does not load" in summary else "warn"
             findings.append(found(severity, "library_missing", summary))
             break
-        failure = _failure("hip", context, attempt)
-        if failure.cause != "no_kernel_image":
-            findings.append(failure)
+        finding = _failure("hip", attempt)
+        if finding.cause != "no_kernel_image":
+            findings.append(finding)
             summary = f"stopped at stage {answer.get('stage', 'start')}"
             break
         states[target] = "missing"
-        evidence = (f"the probe kernel does not compile for {target}", *failure.evidence)
-        findings.append(replace(failure, evidence=evidence))
+        evidence = (f"the probe kernel does not compile for {target}", *finding.evidence)
+        findings.append(replace(finding, evidence=evidence))
     compiled = [target for target, state in states.items() if state == "covered"]
     summary = summary or f"the probe kernel compiles for {_listed(compiled)}"
     return CheckResult.of("hip", summary, findings, details={"coverage": states})
@@ -136,7 +136,7 @@ def check_torch(context: Context, install: Install) -> CheckResult:
     findings = []
     excused = context.wsl and _INJECTED_LIBRARY.search(attempt.answer.get("error", ""))
     if not attempt.answer.get("done") and not excused:
-        findings.append(_failure(torch.NAME, context, attempt))
+        findings.append(_failure(torch.NAME, attempt))
     if not build:
         return CheckResult.of(torch.NAME, "does not import", findings)
     if wrong := torch.judge_build(build):
@@ -185,9 +185,9 @@ def _attempt(
     return proof.Attempt(child, scratch is not None)
 
 
-def _failure(name: str, context: Context, attempt: proof.Attempt) -> Finding:
+def _failure(name: str, attempt: proof.Attempt) -> Finding:
     """What the running agent would make of this child."""
-    return proof.judge(name, context, [attempt], Circumstances()).findings[-1]
+    return failure(name, attempt.child, attempt.had_scratch, Circumstances())
 
 
 def _failing(findings: Sequence[Finding]) -> list[Finding]:
