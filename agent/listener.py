@@ -10,6 +10,13 @@ BACKLOG = 4096
 
 def listen(host: str | None, port: int) -> socket.socket:
     """With no host, one socket for IPv4 and IPv6: SaladCloud probes over either."""
+    listener = _bind(host, port)
+    # Connections inherit it. Without, each answer on a reused connection waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _bind(host: str | None, port: int) -> socket.socket:
     try:
         if host is not None:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET

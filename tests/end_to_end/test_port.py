@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 from agent.http_server import MOST_CONNECTIONS
+from agent.listener import listen
+from tests.rig.agent import free_port
 
 MEBIBYTE = 1 << 20
 
@@ -87,3 +89,13 @@ def test_a_connection_can_be_used_again_and_again(connect):
             b"HEAD /ready HTTP/1.1\r\nHost: x\r\nX-Pad: " + b"x" * 1000 + b"\r\n\r\n"
         )
         assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+
+
+def test_answers_are_not_held_back_for_an_acknowledgement():
+    port = free_port()
+    with (
+        listen(None, port) as listener,
+        socket.create_connection(("127.0.0.1", port)),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
