@@ -160,8 +160,8 @@ _CATALOGUE = (
         "no_gpu",
         "unknown",
         "ROCm finds no usable GPU.",
-        "If other nodes pass, move this instance. If all fail, use a ROCm release that supports "
-        "the GPU class.",
+        "If nothing else explains it and other nodes pass, move this instance. If all fail, use a "
+        "ROCm release that supports the GPU class.",
         "`rocminfo` lists an agent whose name starts with gfx.",
         explains=("probe_crashed",),
         signs=(_NO_DEVICE, r"hsa_init Failed", r"ROCR: unsupported GPU"),

@@ -38,7 +38,7 @@ _TO_DEVICE, _TO_HOST = 1, 2
 _NAME, _INTEGRATED, _PCI_BUS, _ARCHITECTURE = 0, 396, 584, 1160
 
 
-class CallError(Exception):
+class HipError(Exception):
     pass
 
 
@@ -53,7 +53,7 @@ class _Library:
         status = function(*arguments)
         if status:
             self._tell(status=status)
-            raise CallError(f"{name} returned {status}{self._error_name(status)}")
+            raise HipError(f"{name} returned {status}{self._error_name(status)}")
 
     def _error_name(self, status: int) -> str:
         return ""
@@ -82,7 +82,7 @@ class Hip(_Library):
             for at in (_NAME, _ARCHITECTURE)
         )
         if not target.startswith("gfx"):
-            raise CallError(f"device {index} gives {target!r} as its target")
+            raise HipError(f"device {index} gives {target!r} as its target")
         bus, device = struct.unpack_from("ii", buffer, _PCI_BUS)
         return {
             "gfx": target.partition(":")[0],  # hiprtc can crash on a feature suffix
@@ -129,9 +129,9 @@ class Compiler(_Library):
         options = (c_char_p * 1)(f"--offload-arch={target}".encode())
         try:
             self.call("hiprtcCompileProgram", program, 1, options)
-        except CallError as error:
+        except HipError as error:
             log = self._fetch("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
-            raise CallError(f"{error} for {target}: {log}") from None
+            raise HipError(f"{error} for {target}: {log}") from None
         return self._fetch("Code", program)
 
     def _fetch(self, what: str, program: c_void_p) -> bytes:

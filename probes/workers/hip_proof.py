@@ -7,7 +7,7 @@ from ctypes import c_uint, c_void_p
 
 from . import kernel
 from .common import choose, mapped_libraries
-from .hip_api import CallError, Hip, load_compiler, load_runtime
+from .hip_api import Hip, HipError, load_compiler, load_runtime
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def work(request: Facts, tell: Tell) -> None:
     hip.call("hipSetDevice", device)
     try:
         tell(memory=hip.memory())
-    except CallError:
+    except HipError:
         tell(status=0)  # only a sensor: the work below decides
 
     tell(stage="allocate")
