@@ -199,4 +199,4 @@ def strays(node):
 if __name__ == "__main__":
     rounds, seed = [*map(int, sys.argv[1:]), *(10_000, 1)[len(sys.argv) - 1 :]]
     with tempfile.TemporaryDirectory() as directory:
-        print(soak(directory, rounds, seed, timeout=1, calm=30))
+        print(soak(directory, rounds, seed, timeout=2, calm=30))
