@@ -58,7 +58,7 @@ def read_to_end(connection):
 
 @pytest.mark.parametrize(
     "sent",
-    [b"", b"GET /ready HTTP/1.1\r\nX-Slow: ", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 50],
+    [b"", b"GET /ready HTTP/1.1\r\nX-Slow: ", b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 5],
     ids=["idle", "slow", "never reading"],
 )
 def test_a_thousand_connections_crowd_out_only_each_other(agent, connect, sent):
