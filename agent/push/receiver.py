@@ -6,21 +6,20 @@ parts, and a receiver may echo one in any encoding, so neither is ever quoted.
 
 import contextlib
 import http.client
-import os
 import socket
 import ssl
 import threading
 import time
-from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import Literal
-from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
+from urllib.parse import SplitResult, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from agent import __version__, values
+from probes import urls
 
 DEADLINE_SECONDS = 10.0
 LONGEST_RETRY_AFTER = 600.0
@@ -67,7 +66,7 @@ class Receiver:
 
     def __init__(self, url: str, token: str | None) -> None:
         self._url = urlsplit(url)
-        self._headers = _HEADERS | _basic("Authorization", self._url)
+        self._headers = _HEADERS | urls.basic("Authorization", self._url)
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
 
@@ -85,10 +84,9 @@ class Receiver:
 
     def _post(self, body: bytes, deadline: float) -> Answer:
         url, proxy = self._url, _proxy_for(self._url)
-        authority = _authority(url)
+        authority = urls.authority(url)
         headers = {"Host": authority, **self._headers, "Content-Length": str(len(body))}
-        target = (url.path or "/") + (f"?{url.query}" if url.query else "")
-        target = quote(os.fsencode(target), safe="%/?:@!$&'()*+,;=")
+        target = urls.target(url)
         with contextlib.ExitStack() as stack:
             connection = stack.enter_context(_connect(proxy or url, deadline))
             if url.scheme == "https":
@@ -98,7 +96,7 @@ class Receiver:
                 stack.enter_context(connection)
             elif proxy:
                 target = f"http://{authority}{target}"
-                headers |= _basic("Proxy-Authorization", proxy)
+                headers |= urls.basic("Proxy-Authorization", proxy)
             with _exchange(connection, "POST", target, headers, body) as response:
                 return _judge(response)
 
@@ -114,25 +112,11 @@ def _proxy_for(url: SplitResult) -> SplitResult | None:
     raise _ProxyError(f"{url.scheme.upper()}_PROXY is not an http:// URL, the only kind supported")
 
 
-def _authority(url: SplitResult) -> str:
-    host = url.hostname or ""
-    host = f"[{host}]" if ":" in host else host.encode("idna").decode()
-    return f"{host}:{url.port}" if url.port else host
-
-
-def _basic(header: str, url: SplitResult) -> dict[str, str]:
-    if not (url.username or url.password):
-        return {}
-    pair = unquote_to_bytes(os.fsencode(f"{url.username}:{url.password or ''}"))
-    return {header: f"Basic {b64encode(pair).decode()}"}
-
-
 @contextlib.contextmanager
 def _connect(url: SplitResult, deadline: float) -> Iterator[socket.socket]:
     """A connection that is cut at the deadline. A timeout alone restarts with every byte."""
-    address = (url.hostname, url.port or (443 if url.scheme == "https" else 80))
     # Half, so that a second address gets its turn when the first swallows packets.
-    connection = socket.create_connection(address, DEADLINE_SECONDS / 2)
+    connection = socket.create_connection(urls.address(url), DEADLINE_SECONDS / 2)
     with connection, connection.dup() as handle:  # TLS takes the original over
 
         def cut() -> None:
@@ -150,7 +134,7 @@ def _connect(url: SplitResult, deadline: float) -> Iterator[socket.socket]:
 
 
 def _tunnel(connection: socket.socket, target: str, proxy: SplitResult) -> None:
-    headers = {"Host": target, **_basic("Proxy-Authorization", proxy)}
+    headers = {"Host": target, **urls.basic("Proxy-Authorization", proxy)}
     with _exchange(connection, "CONNECT", target, headers, b"") as response:
         if response.status // 100 != 2:
             raise _ProxyError(f"the proxy refused a tunnel with status {response.status}")
@@ -160,8 +144,7 @@ def _tunnel(connection: socket.socket, target: str, proxy: SplitResult) -> None:
 def _exchange(
     connection: socket.socket, method: str, target: str, headers: Mapping[str, str], body: bytes
 ) -> Iterator[http.client.HTTPResponse]:
-    lines = [f"{method} {target} HTTP/1.1", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
-    connection.sendall("\r\n".join(lines).encode() + body)
+    connection.sendall(urls.head(method, target, headers) + body)
     with http.client.HTTPResponse(connection, method=method) as response:
         response.begin()
         yield response
@@ -207,5 +190,5 @@ def _why(error: Exception) -> str:
     if isinstance(error, OSError):
         return error.strerror or "the connection was closed without an answer"
     if isinstance(error, UnicodeError):
-        return "the URL's host is not a valid name"
+        return urls.BAD_HOST
     return "the answer is not HTTP"

@@ -1,12 +1,12 @@
 """The workload's own health URL, asked directly: no proxy, no redirect, one deadline."""
 
-import base64
 import contextlib
 import re
 import socket
 import time
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import urlsplit
 
+from probes import urls
 from probes.results import CheckResult, found
 
 NAME = "app"
@@ -14,6 +14,7 @@ DEADLINE_SECONDS = 5.0
 _LOOPBACKS = ("127.0.0.1", "::1")
 _STATUS = re.compile(rb"^HTTP/\d\.\d ([2-9]\d\d)\b", re.MULTILINE)  # past any 1xx
 _READ_BYTES = 1 << 16
+_HEADERS = {"User-Agent": "rocready", "Accept": "*/*", "Connection": "close"}
 
 
 class App:
@@ -23,18 +24,6 @@ class App:
         self._shown = f"{parts.scheme}://{authority}{parts.path}"  # no password, no query
         # Behind a gateway an app may listen on IPv6 only, and behind a queue on IPv4 only.
         self._hosts = list(_LOOPBACKS) if parts.hostname == "localhost" else [parts.hostname or ""]
-        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        lines = [
-            f"GET {quote(target, safe='%/?&=:@+,;')} HTTP/1.1",
-            f"Host: {authority}",
-            "User-Agent: rocready",
-            "Accept: */*",
-            "Connection: close",
-        ]
-        if parts.username is not None:
-            pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-            lines.append(f"Authorization: Basic {base64.b64encode(pair.encode()).decode()}")
-        self._request = "\r\n".join([*lines, "", ""]).encode()
 
     def check(self) -> CheckResult:
         """`details["http_status"]` is None if there was no HTTP response at all."""
@@ -46,6 +35,8 @@ class App:
             except OSError as error:
                 problem = problem or error.strerror or str(error)
                 self._hosts.sort(key=host.__eq__)  # next time, the other one first
+            except UnicodeError:
+                problem = urls.BAD_HOST
             else:
                 break
         text = f"{self._shown} " + (
@@ -60,13 +51,14 @@ class App:
                 raise TimeoutError("timed out")
             return max(0.001, deadline - time.monotonic())
 
-        secure = self._url.scheme == "https"
-        address = (host, self._url.port or (443 if secure else 80))
+        url = self._url
+        headers = {"Host": urls.authority(url), **_HEADERS, **urls.basic("Authorization", url)}
+        address = (host, urls.address(url)[1])
         with contextlib.ExitStack() as stack:
             connection = stack.enter_context(socket.create_connection(address, left()))
-            if secure:
+            if url.scheme == "https":
                 connection = stack.enter_context(_wrap(connection, host))
-            connection.sendall(self._request)
+            connection.sendall(urls.head("GET", urls.target(url), headers))
             received = b""
             while not (match := _STATUS.search(received)):
                 connection.settimeout(left())

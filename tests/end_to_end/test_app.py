@@ -20,6 +20,20 @@ def test_localhost_is_tried_on_both_loopbacks_and_never_through_a_proxy(
     assert "s3cret" not in agent.get("/status").text + agent.stderr
 
 
+@pytest.mark.parametrize("byte", ["%E9", "\udce9"])
+def test_a_url_that_is_not_utf8_is_sent_byte_for_byte(node, start, mock_server, byte):
+    app = mock_server(200)
+    start(node, app_url=f"http://u:{byte}@127.0.0.1:{app.port}/{byte}").until_code("/ready", 200)
+    request = app.requests[0]
+    assert (request.path, request.headers["Authorization"]) == ("/%E9", "Basic dTrp")
+
+
+def test_a_host_that_dns_cannot_carry_is_named_as_the_problem(node, start):
+    agent = start(node, app_url=f"http://{'é' * 63}/")
+    report = agent.until_status(lambda status: status["app"]["status"] == "fail")
+    assert report["app"]["summary"].endswith("the URL's host is not a valid name")
+
+
 def test_a_busy_app_closes_ready_and_never_live(node, start, mock_server):
     app = mock_server(200)
     agent = start(node, app_url=app.url, app_down_timeout=0.1, grace=0.1)
