@@ -212,7 +212,7 @@ class Reader:
     def _native_check(self, argv: Sequence[_Argument]) -> None:
         program = argv[0].program
         looks = program in (*TESTS, "ls", "stat") or _PYTHON.fullmatch(program)
-        device = next((a for a in argv if looks and _NATIVE_DEVICE.search(a.text)), None)
+        device = next((a for a in argv[1:] if looks and _NATIVE_DEVICE.search(a.text)), None)
         if device or program in ("rocm-smi", "rocm_smi.py"):
             negated = program in TESTS and argv[1].text == "!"
             better = f"! {self._health_check}" if negated else self._health_check

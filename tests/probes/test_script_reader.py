@@ -160,6 +160,7 @@ def test_every_way_of_keeping_it_passes(script, app_keeps_the_path):
         ("until ls /dev/dri/renderD*; do sleep 1; done", [WRONG_CHECK]),
         ("/opt/rocm/bin/rocm-smi >/dev/null 2>&1 || exit 1", [WRONG_CHECK]),
         ("rocm-smi || true; command -v rocm-smi; echo no /dev/kfd; ls /dev/drive", []),
+        ("/dev/dri/test", []),
         ("[ -e /dev/dxg ] || [ -e /dev/kfd ]", []),
     ],
 )
