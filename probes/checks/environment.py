@@ -24,8 +24,12 @@ _DETECTS_BY_DEFAULT = (7, 13)
 
 def check(context: Context, install: Install) -> CheckResult:
     findings = [*_host(context), *judge_variables(context, install)]
+    return result(context, findings, host_was_seen=context.wsl)
+
+
+def result(context: Context, findings: list[Finding], host_was_seen: bool) -> CheckResult:
     variables = {name: printable(value) for name, value in gpu_variables(context.env).items()}
-    healthy = "injected files and variables are in place" if context.wsl else "no overrides"
+    healthy = "injected files and variables are in place" if host_was_seen else "no overrides"
     summary = ", ".join(dict.fromkeys(finding.cause for finding in findings)) or healthy
     return CheckResult.of(NAME, summary, findings, details={"variables": variables})
 
@@ -46,6 +50,16 @@ def overrides(context: Context) -> Iterator[Finding]:
                 yield found("warn", "gpu_hidden", context.show(name), fix=f"Unset {name}.")
     if context.env.get("HSA_OVERRIDE_GFX_VERSION"):
         yield found("warn", "gfx_overridden", context.show("HSA_OVERRIDE_GFX_VERSION"))
+
+
+def preloaded_bridges(context: Context) -> list[str]:
+    return re.findall(r"[^:\s]*/librocdxg\.so[^:\s]*", context.env.get("LD_PRELOAD", ""))
+
+
+def bridges_on_path(context: Context) -> Iterator[Path]:
+    """One from each directory of LD_LIBRARY_PATH that has any."""
+    for directory in context.search_path("LD_LIBRARY_PATH"):
+        yield from matching(directory, _BRIDGE)[:1]
 
 
 def foreign_bridge(context: Context, bridge: str | Path | None, how: str) -> list[Finding]:
@@ -74,12 +88,11 @@ def _host(context: Context) -> Iterator[Finding]:
 
 
 def _injected(context: Context, install: Install) -> Iterator[Finding]:
-    preloaded = re.search(r"[^:\s]*/librocdxg\.so[^:\s]*", context.env.get("LD_PRELOAD", ""))
-    on_path = (b for d in context.search_path("LD_LIBRARY_PATH") for b in matching(d, _BRIDGE))
-    if preloaded:
+    if preloaded := preloaded_bridges(context):
         yield from foreign_bridge(context, preloaded[0], "is in LD_PRELOAD")
     else:
-        yield from foreign_bridge(context, next(on_path, None), "is first on LD_LIBRARY_PATH")
+        first = next(bridges_on_path(context), None)
+        yield from foreign_bridge(context, first, "is first on LD_LIBRARY_PATH")
 
     libraries = (BRIDGE_DIRECTORY, DXCORE_DIRECTORY, f"{SMI_DIRECTORY}/lib")
     yield from _erased(context, "library_path_erased", "LD_LIBRARY_PATH", *libraries)

@@ -1,5 +1,6 @@
 """The proof: a verified copy and a verified kernel, with neither torch nor a compiler."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from probes import proof
@@ -8,7 +9,7 @@ from probes.child import Child
 from probes.context import Context
 from probes.failure import Circumstances
 from probes.install import Install
-from probes.results import CheckResult, found
+from probes.results import CheckResult, Finding, found
 from probes.runner import OWN_PYTHON
 
 NAME = "hip"
@@ -36,13 +37,18 @@ def check(
         return child
 
     attempts = proof.attempt_each_gpu(context, run)
-    answer = attempts[0].answer
+    findings = about_runtime(context, install, attempts[0].answer)
+    return proof.judge(NAME, context, attempts, circumstances, findings)
+
+
+def about_runtime(context: Context, install: Install, answer: Mapping[str, Any]) -> list[Finding]:
+    """What a worker learnt by loading it."""
     findings = []
     if "runtime" in answer and "refused" in answer:
         findings.append(found("warn", "library_missing", *answer["refused"]))
     if "hip_version" in answer and not (install.primary and install.primary.at_least):
         findings += rocm.too_old(context, tuple(answer["hip_version"]), answer["runtime"])
-    return proof.judge(NAME, context, attempts, circumstances, findings)
+    return findings
 
 
 def could_not_run(result: CheckResult) -> bool:

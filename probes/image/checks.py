@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from probes import proof
-from probes.checks import environment, rocm, rocminfo, torch
-from probes.context import BRIDGE_DIRECTORY, Context, gpu_variables, matching, same_file
+from probes.checks import environment, hip, rocm, rocminfo, torch
+from probes.context import BRIDGE_DIRECTORY, Context, gpu_variables, same_file
 from probes.failure import Circumstances, failure
 from probes.image import coverage
 from probes.install import Install
@@ -25,25 +25,21 @@ _NEEDS_THE_HOST = "needs a library that the host injects, so it was not tried"
 def check_environment(context: Context, install: Install) -> CheckResult:
     on_a_node = replace(context, env={"HSA_ENABLE_DXG_DETECTION": "1", **context.env})
     findings = [f for f in environment.judge_variables(on_a_node, install) if f.cause in _BAKED_IN]
-    variables = {name: printable(value) for name, value in gpu_variables(context.env).items()}
-    for name in variables:
+    for name in gpu_variables(context.env):
         shown = printable(context.show(name))
         if name.endswith("_VISIBLE_DEVICES") and not any(shown in f.evidence for f in findings):
             why = "harmless only on a node where it selects the right GPU"
             findings.append(found("warn", "gpu_hidden", shown, why, fix=f"Unset {name}."))
     findings += _bundled_bridges(context) if context.wsl else []
-    summary = ", ".join(dict.fromkeys(f.cause for f in findings)) or "no overrides"
-    return CheckResult.of(environment.NAME, summary, findings, details={"variables": variables})
+    return environment.result(context, findings, host_was_seen=False)
 
 
 def _bundled_bridges(context: Context) -> list[Finding]:
-    directories = context.search_path("LD_LIBRARY_PATH")
-    on_path = (bridge for d in directories for bridge in matching(d, "librocdxg.so*")[:1])
-    preloaded = re.findall(r"[^:\s]*/librocdxg\.so[^:\s]*", context.env.get("LD_PRELOAD", ""))
-    places = dict.fromkeys(map(str, on_path), "on LD_LIBRARY_PATH")
+    places = dict.fromkeys(map(str, environment.bridges_on_path(context)), "on LD_LIBRARY_PATH")
+    places |= dict.fromkeys(environment.preloaded_bridges(context), "in LD_PRELOAD")
     return [
         found("warn", "bundled_bridge", f"{bridge} is {place}")
-        for bridge, place in (places | dict.fromkeys(preloaded, "in LD_PRELOAD")).items()
+        for bridge, place in places.items()
         if (directory := os.path.dirname(bridge)) != BRIDGE_DIRECTORY
         and not same_file(directory, context.path(BRIDGE_DIRECTORY))
     ]
@@ -88,7 +84,10 @@ def check_hip(context: Context, install: Install) -> CheckResult:
         if context.wsl and _INJECTED_LIBRARY.search(" ".join(answer.get("refused", ()))):
             summary = f"the HIP runtime {_NEEDS_THE_HOST}"
             break
-        findings += _about_runtime(context, install, answer)
+        findings += [
+            replace(finding, severity="fail") if finding.cause == "rocm_too_old" else finding
+            for finding in hip.about_runtime(context, install, answer)
+        ]
         if answer.get("code_bytes"):
             states[target] = "covered"
             continue
@@ -108,15 +107,6 @@ def check_hip(context: Context, install: Install) -> CheckResult:
     compiled = [target for target, state in states.items() if state == "covered"]
     summary = summary or f"the probe kernel compiles for {_listed(compiled)}"
     return CheckResult.of("hip", summary, findings, details={"coverage": states})
-
-
-def _about_runtime(context: Context, install: Install, answer: Mapping[str, Any]) -> list[Finding]:
-    if "hip_version" not in answer:
-        return []
-    findings = [found("warn", "library_missing", *answer["refused"])] if "refused" in answer else []
-    if not (install.primary and install.primary.at_least):
-        findings += _failing(rocm.too_old(context, tuple(answer["hip_version"]), answer["runtime"]))
-    return findings
 
 
 def check_torch(context: Context, install: Install) -> CheckResult:
