@@ -42,29 +42,35 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _own_arguments(command: str, parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+    # Through groups: on Python 3.14 the parser's own add_argument imports 4 MiB for colours.
+    positional = parser.add_argument_group("positional arguments").add_argument
+    options = parser.add_argument_group("options")
+    add = options.add_argument
+    add("-h", "--help", action="help", help="show this help message and exit")
     if command in ("check", "status", "image", "explain"):
         add("--json", action="store_true", help="print only JSON")
     if command == "run":
         parser.usage = "rocready run [options] -- CMD [ARG...]"
         add("--no-wait", action="store_true", help="start CMD at once, without waiting for a pass")
-        add("command", nargs=argparse.REMAINDER, metavar="CMD", help="the workload")
+        positional("command", nargs=argparse.REMAINDER, metavar="CMD", help="the workload")
     elif command == SERVER_COMMAND:
-        add("descriptors", nargs=3, type=int)
+        positional("descriptors", nargs=3, type=int)
     elif command == "status":
         add("--wait", default="0", metavar="DURATION", help="wait this long for it to be ready")
     elif command == "salad":
-        readiness = parser.add_mutually_exclusive_group().add_argument
+        readiness = options.add_mutually_exclusive_group().add_argument
         readiness("--gpu-only", action="store_true", help="readiness that ignores the app")
         readiness("--no-readiness", action="store_true", help="for groups with no gateway or queue")
         add("--merge", metavar="FILE", help="print this container group with the probes added")
         add("--force", action="store_true", help="with --merge, replace existing probes")
     elif command == "image":
-        add("files", nargs="*", metavar="FILE", help="entrypoint scripts and Dockerfiles to read")
+        positional("files", nargs="*", metavar="FILE", help="entrypoints and Dockerfiles to read")
     elif command == "explain":
-        add("file", nargs="?", default="-", metavar="FILE", help="a log (default: standard input)")
+        positional(
+            "file", nargs="?", default="-", metavar="FILE", help="a log (default: standard input)"
+        )
     elif command == "bundle":
-        add("file", nargs="?", metavar="FILE", help="where to write; - is standard output")
+        positional("file", nargs="?", metavar="FILE", help="where to write; - is standard output")
 
 
 def _parse(argv: list[str]) -> tuple[str, Arguments]:
@@ -88,6 +94,7 @@ def _parse(argv: list[str]) -> tuple[str, Arguments]:
         description=COMMANDS.get(command),
         formatter_class=_Formatter,
         allow_abbrev=False,
+        add_help=False,
     )
     if command in ("explain", "bundle"):
         parser.usage = "%(prog)s [options] [FILE]"
