@@ -1,8 +1,7 @@
-"""`make soak`: one real agent through many rounds of random faults.
+"""`make soak`: one real agent through many rounds of random faults."""
 
-Usage: python -m tests.soak [ROUNDS [SEED]]
-"""
-
+import argparse
+import contextlib
 import functools
 import os
 import random
@@ -12,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.rig import build, needs
 from tests.rig.agent import Agent, eventually, is_running
@@ -41,7 +41,7 @@ class Soak:
             return int(sum(metrics.get(name.format(check, status), 0) for status in statuses))
 
         self.rounds, self.passes = runs("device", "pass", "fail"), runs("hip", "pass", "warn")
-        self.hip_failures = runs("hip", "fail")
+        self.hip_failures, self.readings = runs("hip", "fail"), runs("amd_smi", "pass")
         self.ready, self.live = metrics["rocready_ready"], metrics["rocready_live"]
         self.expect(self.live or self.harmed, "/live failed from benign faults alone")
         self.expect(self.passes or not self.ready, "ready without a proof")
@@ -102,6 +102,9 @@ class Soak:
         self.node.set("amd-smi", self.random.choice([*HARMFUL, "garbage", "grandchild", "stop"]))
         self.wait(4)
         self.node.clear("amd-smi")
+        self.look()
+        readings = self.readings
+        self.until(lambda: self.readings > readings)
 
     def full_temp(self):
         (self.scratch / "filler").write_bytes(bytes(30 << 20))
@@ -133,15 +136,16 @@ class Soak:
         return len(episodes)
 
     def footprint(self):
-        """Memory and descriptors, at the least over a few rounds: a child in flight adds some."""
-        samples, target = [], self.rounds + 10
+        """The memory and descriptors that last through ten rounds: a child in flight adds some."""
+        memory, descriptors, target = [], [], self.rounds + 10
 
         def sample():
-            samples.append((self.process.memory_info().rss, self.process.num_fds()))
+            memory.append(self.process.memory_info().rss)
+            descriptors.append(set(open_files(self.process.pid)))
             return self.rounds >= target
 
         self.until(sample)
-        return [min(values) for values in zip(*samples, strict=True)]
+        return min(memory), len(set.intersection(*descriptors))
 
     def leftovers(self):
         """What is there now, and still there some rounds later."""
@@ -154,7 +158,7 @@ class Soak:
         eventually(lambda: not before & present(), explain=lambda: f"left: {before & present()}")
 
 
-def soak(root, rounds, seed, timeout, calm):
+def soak(root, rounds, seed, timeout, calm, tell=lambda progress: None):
     node = Node(root)
     assert node.check()["code"] == 0  # leaves the stand-in compiler's build in the node
     node.env["LD_PRELOAD"] = str(build.standins() / "clock.so")
@@ -166,14 +170,15 @@ def soak(root, rounds, seed, timeout, calm):
         agent.until_code("/ready", 200)
         run = Soak(node, agent, seed)
         faults = run.play(calm)
-        warm = run.footprint()
+        footprints = [run.footprint()]
         while run.rounds < rounds:
             faults += run.play(calm)
-        run.wait(30)
-        memory, descriptors = run.footprint()
+            footprints.append(run.footprint())
+            tell(f"round {run.rounds}: {mebibytes(footprints[-1][0])}")
+        footprints.append(run.footprint())
+        memory, descriptors = zip(*footprints, strict=True)
         run.leftovers()
-        run.expect(memory - warm[0] <= MEMORY_SLACK, f"memory grew by {memory - warm[0]} bytes")
-        run.expect(descriptors <= warm[1] + 10, f"descriptors grew from {warm[1]} to {descriptors}")
+        run.expect(max(descriptors) == descriptors[0], f"descriptors grew: {descriptors}")
         run.expect("Traceback" not in agent.stderr, "a traceback was logged")
 
         node.set("hipMalloc", "deaf")
@@ -181,10 +186,22 @@ def soak(root, rounds, seed, timeout, calm):
         agent.until(lambda: len(node.calls("hipMalloc")) > calls)
         agent.process.kill()
         eventually(lambda: not strays(node), explain=lambda: f"left running: {strays(node)}")
+    growth = f"memory {mebibytes(memory[0])} after warm-up and at most {mebibytes(max(memory))}"
+    run.expect(max(memory) - memory[0] <= MEMORY_SLACK, growth)
     return (
-        f"{run.rounds} rounds, {faults} faults, seed {seed}: memory {warm[0] / 2**20:.1f} to "
-        f"{memory / 2**20:.1f} MiB, descriptors {warm[1]} to {descriptors}, nothing left behind"
+        f"{run.rounds} rounds, {faults} faults, seed {seed}: {growth}, "
+        f"{descriptors[0]} descriptors throughout, nothing left behind"
     )
+
+
+def mebibytes(size):
+    return f"{size / 2**20:.1f} MiB"
+
+
+def open_files(pid):
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            yield link.name, os.readlink(link)
 
 
 def strays(node):
@@ -196,7 +213,18 @@ def strays(node):
     return [process.pid for process in ours if is_running(process.pid)]
 
 
-if __name__ == "__main__":
-    rounds, seed = [*map(int, sys.argv[1:]), *(10_000, 1)[len(sys.argv) - 1 :]]
+def main():
+    parser = argparse.ArgumentParser("python -m tests.soak", description=__doc__)
+    parser.add_argument("rounds", nargs="?", type=int, default=10_000)
+    parser.add_argument("seed", nargs="?", type=int, default=1)
+    asked = parser.parse_args()
+    tell = functools.partial(print, flush=True)
     with tempfile.TemporaryDirectory() as directory:
-        print(soak(directory, rounds, seed, timeout=2, calm=30))
+        try:
+            tell(soak(directory, asked.rounds, asked.seed, timeout=2, calm=30, tell=tell))
+        except (AssertionError, pytest.skip.Exception) as error:
+            sys.exit(f"The soak failed: {error}")
+
+
+if __name__ == "__main__":
+    main()
