@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.log_search import Sighting
-from probes.causes import CAUSES, RANK
+from probes.causes import CAUSES, RANK, ROUTINE
 from probes.results import Finding, found
 
-_ROUTINE = ("starting", "app_unready", "shutting_down")  # every healthy container logs these
 _ONLY_WARN = range(RANK["rocminfo_missing"], RANK["wrong_health_check"] + 1)
 # A runtime that looks for the bridge is new enough to know it.
 _RULED_OUT_BY = {"rocm_too_old": "bridge_missing"}
@@ -54,7 +53,7 @@ def explain(sightings: Sequence[Sighting]) -> list[Explained]:
             finding = sighting.logged or found("warn" if warns else "fail", cause, sighting.text)
             explained.setdefault(cause, Explained(finding, sighting.line, candidates))
     return sorted(
-        (entry for cause, entry in explained.items() if cause not in _ROUTINE),
+        (entry for cause, entry in explained.items() if cause not in ROUTINE),
         key=lambda e: (
             RANK[(e.candidates or (e.finding.cause,))[0]],
             e.line,

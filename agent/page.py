@@ -10,7 +10,7 @@ from pathlib import Path
 from agent import __version__
 from agent.history import Change
 from agent.snapshot import Snapshot
-from probes.causes import CAUSES
+from probes.causes import CAUSES, ROUTINE
 from probes.results import CheckResult, Finding, Gpu, Reading, gibibytes, printable, timestamp
 
 REFRESH_SECONDS = 10
@@ -29,7 +29,6 @@ _OWNERS = {
     "config": "config fault: change the container group or a setting",
     "unknown": "fault unknown",
 }
-_PASSING_STATES = ("starting", "app_unready", "shutting_down")
 
 
 class _Markup(str):
@@ -96,7 +95,7 @@ def _standing(change: Change) -> tuple[str, str]:
     if change.culprit is None:
         return "Starting", "pending"
     cause = CAUSES[change.culprit.cause]
-    return "Not ready", "warn" if cause.inconclusive or cause.id in _PASSING_STATES else "fail"
+    return "Not ready", "warn" if cause.inconclusive or cause.id in ROUTINE else "fail"
 
 
 def _verdict(snapshot: Snapshot, headline: str, tone: str) -> _Markup:

@@ -14,7 +14,7 @@ from agent.settings import Settings
 from agent.snapshot import Snapshot
 from agent.supervised import Saved, Supervisor
 from agent.workload_watch import WorkloadWatch
-from probes.causes import CAUSES
+from probes.causes import CAUSES, ROUTINE
 from probes.prober import Prober
 from probes.results import Finding
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from agent.metrics import Metrics
     from agent.push.pusher import Pusher
     from agent.routes import Document
-
-_EXPECTED = ("app_unready", "shutting_down")
 
 
 class Sidecar:
@@ -129,7 +127,7 @@ class Sidecar:
             message += f": {culprit.cause} (fault: {culprit.fault}). {culprit.summary}"
             if not change.live:
                 severity = "error"
-            elif culprit.cause not in _EXPECTED:
+            elif culprit.cause not in ROUTINE:
                 mild = change.ready or CAUSES[culprit.cause].inconclusive
                 severity = "warning" if mild else "error"
         others = [f.to_json() for f in snapshot.findings if f != culprit]

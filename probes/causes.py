@@ -409,6 +409,8 @@ _CATALOGUE = (
 
 CAUSES = {cause.id: cause for cause in _CATALOGUE}
 RANK = {cause.id: rank for rank, cause in enumerate(_CATALOGUE)}
+ROUTINE = ("starting", "app_unready", "shutting_down")
+"""Every healthy container passes through these."""
 
 
 def betrayed_by(text: str, among: tuple[str, ...]) -> str | None:
