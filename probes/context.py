@@ -1,5 +1,6 @@
 """What a check may look at. Checks read no global, so they can run under any environment."""
 
+import functools
 import os
 import re
 import shutil
@@ -42,6 +43,13 @@ def detect_platform(root: Path) -> str:
     return "native" if os.path.exists(root / "dev/kfd") else "wsl"
 
 
+@functools.lru_cache(maxsize=256)
+def _kept_path(*parts: Path | str) -> Path:
+    """pathlib interns each part of a path. Making and dropping the same paths every round would
+    fill Python's table of interned strings with dead entries, and it regrows by megabytes."""
+    return Path(*parts)
+
+
 @dataclass(frozen=True)
 class Context:
     env: Mapping[str, str]
@@ -64,11 +72,12 @@ class Context:
 
     def path(self, fixed: str) -> Path:
         """A fixed system path, under the root."""
-        return self.root / fixed.lstrip("/")
+        return _kept_path(self.root, fixed.lstrip("/"))
 
     def search_path(self, variable: str) -> list[Path]:
         separators = "[:;]" if variable == "LD_LIBRARY_PATH" else ":"
-        return [Path(entry) for entry in re.split(separators, self.env.get(variable, "")) if entry]
+        entries = re.split(separators, self.env.get(variable, ""))
+        return [_kept_path(entry) for entry in entries if entry]
 
     def which(self, program: str) -> str | None:
         return shutil.which(program, path=self.env.get("PATH", os.defpath))

@@ -17,7 +17,9 @@ from probes.child import Child, plain
 from probes.memory_file import memory_file
 
 _HERE = Path(__file__).parent
+_TRAMPOLINE = str(_HERE / "trampoline.py")
 WORKER_MAIN = str(_HERE / "workers/main.py")
+_THREADS = Path("/proc/self/task")
 OWN_PYTHON = (sys.executable, "-I", "-S")
 
 KEPT_BYTES = 256 << 10  # of the start of each stream, and as much again of its end
@@ -99,7 +101,7 @@ class Runner:
     def reap_orphans(cls) -> None:
         """For PID 1, which inherits every process whose parent has died."""
         with cls._spawning:
-            children = Path("/proc/self/task").glob("*/children")
+            children = _THREADS.glob("*/children")
             with contextlib.suppress(OSError):
                 for pid in {int(p) for path in children for p in path.read_text().split()}:
                     if pid not in cls._owned:
@@ -174,7 +176,7 @@ class Runner:
 
             stdout, stderr, answer = (pipe(ours, theirs) for _ in range(3))
             passed = [pipe(theirs, ours)[0], answer[1]]
-            command = [*OWN_PYTHON, str(_HERE / "trampoline.py"), *map(str, passed), *argv]
+            command = [*OWN_PYTHON, _TRAMPOLINE, *map(str, passed), *argv]
             if request is not None:
                 memory = theirs.enter_context(open(memory_file(), "w"))
                 json.dump(request, memory)

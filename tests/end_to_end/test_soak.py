@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.rig.node import causes
+from tests.rig.node import Node, causes
 from tests.soak import soak
 
 
@@ -21,3 +21,30 @@ def test_a_bug_in_a_check_becomes_a_finding_and_the_rounds_go_on(node, start, mo
     report = agent.status()
     assert (causes(report[module]), report["ready"]) == (["agent_error"], ready)
     assert "ZeroDivisionError" in report["evidence"][0]
+
+
+COUNT_NEWLY_INTERNED = """
+import sys, rocready
+intern = sys.intern
+def noisy(text):
+    kept = intern(copy := (text + " ")[:-1])
+    if kept is copy and len(copy) > 1:
+        print(copy, flush=True)
+    return kept
+sys.intern = noisy
+noisy("-".join(["it", "counts"]))
+rocready.main()
+"""
+
+
+@pytest.mark.parametrize("platform", ["wsl", "native"])
+def test_steady_rounds_intern_no_strings(tmp_path, start, platform):
+    """Each one uses up a slot of Python's table, which only the full soak would see regrow."""
+    command = ("-c", COUNT_NEWLY_INTERNED, "serve")
+    agent = start(Node(tmp_path, platform), *command, program=sys.executable, interval=0.05)
+    agent.until_status(lambda status: status["amd_smi"]["status"] != "pending")
+    agent.pass_rounds(3)
+    at_start = agent.stdout
+    agent.pass_rounds(5)
+    assert "it-counts" in at_start
+    assert agent.stdout.removeprefix(at_start) == ""
