@@ -138,8 +138,7 @@ def real_child() -> Iterator[Figure]:
 
 def _next_child(agent: Any) -> tuple[float, float, float]:
     """Wall time, CPU and peak memory, without the simulator's interpreter but for the wall time."""
-    server = psutil.Process(agent.process.pid)
-    [child] = agent.until(lambda: [c for c in server.children() if "hip_proof" in c.cmdline()])
+    child = agent.descendant("hip_proof")
     cpu = peak = 0.0
     with contextlib.suppress(psutil.NoSuchProcess):
         while True:

@@ -50,7 +50,7 @@ def test_the_wheel_runs_outside_the_checkout(node, start, checkout, tmp_path):
     agent = start(node, "run", "--", "sh", "-c", "echo began; sleep 600", program=program)
     agent.until_code("/ready", 200)
     agent.until(lambda: agent.stdout == "began\n")
-    assert any(str(tmp_path / "venv/lib") in " ".join(p.cmdline()) for p in agent.descendants())
+    assert str(tmp_path / "venv/lib") in " ".join(agent.server().cmdline())
 
 
 def test_an_install_from_a_git_url_runs(node, start, checkout, tmp_path):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.rig import needs
-from tests.rig.agent import eventually, free_port
+from tests.rig.agent import eventually, free_port, is_running
 from tests.rig.node import ROCREADY
 
 WAITS = "echo started; while :; do sleep 0.05; done"
@@ -203,7 +203,7 @@ def test_the_server_does_not_outlive_a_killed_supervisor(node, start):
     agent.until_code("/live", 200)
     server = agent.server()
     agent.process.kill()
-    eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+    eventually(lambda: not is_running(server.pid))
 
 
 def test_a_hold_keeps_the_instance_and_then_lets_it_go(node, start):

@@ -3,7 +3,6 @@
 import re
 import signal
 
-import psutil
 import pytest
 
 from tests.rig.prometheus import ENDED, decode, pushed
@@ -93,8 +92,7 @@ def test_a_restarted_server_continues_the_series_and_the_backlog(node, start, mo
     failed = requests(agent, "failed")
     agent.until(lambda: requests(agent, "failed") > failed + 1)
     refused = receiver.requests[-1].body
-    children = psutil.Process(agent.process.pid).children()
-    (server,) = (child for child in children if "run-server" in child.cmdline())
+    server = agent.server()
     server.send_signal(signal.SIGSTOP)  # so that only its successor can see the recovery
     node.clear(FAULT[0])
     server.kill()

@@ -142,17 +142,21 @@ class Agent:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def server(self):
-        """The process that serves the routes under `run`."""
+    def descendant(self, argument):
+        """Waits for a process that was started with this argument."""
 
         def find():
             for process in self.descendants():
-                with contextlib.suppress(psutil.Error):
-                    if "run-server" in process.cmdline():
+                with contextlib.suppress(psutil.Error):  # children come and go
+                    if argument in process.cmdline():
                         return process
             return None
 
         return self.until(find)
+
+    def server(self):
+        """The process that serves the routes under `run`."""
+        return self.descendant("run-server")
 
     def wait(self):
         return self.process.wait(40)
