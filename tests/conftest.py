@@ -1,4 +1,5 @@
 import contextlib
+import signal
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,11 @@ from tests.rig.servers import MockServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# nohup and `&` ignore these. Children inherit an ignored signal, but not a handler.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
