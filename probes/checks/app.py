@@ -4,6 +4,7 @@ import contextlib
 import re
 import socket
 import time
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from probes import urls
@@ -45,20 +46,24 @@ class App:
         findings = [] if status and status < 300 else [found("fail", "app_unready", text)]
         return CheckResult.of(NAME, text, findings, details={"http_status": status})
 
+    @cached_property
+    def _request(self) -> bytes:
+        url = self._url
+        headers = {"Host": urls.authority(url), **_HEADERS, **urls.basic("Authorization", url)}
+        return urls.head("GET", urls.target(url), headers)
+
     def _ask(self, host: str, deadline: float) -> int:
         def left() -> float:
             if time.monotonic() >= deadline:
                 raise TimeoutError("timed out")
             return max(0.001, deadline - time.monotonic())
 
-        url = self._url
-        headers = {"Host": urls.authority(url), **_HEADERS, **urls.basic("Authorization", url)}
-        address = (host, urls.address(url)[1])
+        request, address = self._request, (host, urls.address(self._url)[1])
         with contextlib.ExitStack() as stack:
             connection = stack.enter_context(socket.create_connection(address, left()))
-            if url.scheme == "https":
+            if self._url.scheme == "https":
                 connection = stack.enter_context(_wrap(connection, host))
-            connection.sendall(urls.head("GET", urls.target(url), headers))
+            connection.sendall(request)
             received = b""
             while not (match := _STATUS.search(received)):
                 connection.settimeout(left())
