@@ -10,6 +10,7 @@ from agent.sidecar.threads import Step, repeat
 from agent.sidecar.workload_watch import WorkloadWatch
 from agent.state import events
 from agent.state.owner import Owner
+from agent.state.snapshot import Snapshot
 from probes.checks.row import Check, Inputs, OwnThread
 from probes.children.runner import Runner
 from probes.context import WorkloadState
@@ -19,6 +20,7 @@ from probes.system.install import Install, Packages
 
 CLEAN_UP_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 30.0
+SOON_SECONDS = 5.0  # longer than the time between two snapshots
 
 
 class Schedule:
@@ -35,8 +37,8 @@ class Schedule:
         self._stopped = False
         self._busy: dict[Runner, threading.Lock] = {}
         """For each thread that starts children: a lock that it holds while it takes a step."""
-        self._new_snapshot = threading.Event()
-        owner.on_snapshot.append(lambda snapshot: self._new_snapshot.set())
+        self._round_is_near = threading.Event()
+        owner.on_snapshot.append(self._wake_if_a_round_is_near)
         owner.on_sleep = prober.runner.cancel
         prober.runner.on_starved = self._round_waits_for_cpu
 
@@ -56,7 +58,7 @@ class Schedule:
     def stop(self) -> None:
         """End the children, and give their threads a moment to clean up after them."""
         self._stopped = True
-        self._new_snapshot.set()
+        self._round_is_near.set()
         deadline = time.monotonic() + CLEAN_UP_SECONDS
         while time.monotonic() < deadline:
             busy = [runner for runner, lock in self._busy.items() if lock.locked()]
@@ -75,11 +77,15 @@ class Schedule:
 
         repeat(name, unless_stopped, self._log)
 
+    def _wake_if_a_round_is_near(self, snapshot: Snapshot) -> None:
+        if snapshot.seconds_to_next_round <= SOON_SECONDS:
+            self._round_is_near.set()
+
     def _round_when_due(self) -> float:
-        self._new_snapshot.clear()
+        self._round_is_near.clear()
         snapshot = self._owner.snapshot
         if (wait := snapshot.seconds_to_next_round) > 0:
-            if not self._new_snapshot.wait(min(wait, LONGEST_WAIT_SECONDS)):
+            if not self._round_is_near.wait(min(wait, LONGEST_WAIT_SECONDS)):
                 self._owner.tell(events.Tick())
             return 0
         self._prober.runner.resume()

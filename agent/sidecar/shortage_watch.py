@@ -21,6 +21,8 @@ OOM_SECONDS = 60.0
 SHM_SECONDS = 5.0
 # From the kill of a process of ours until we have seen it die, or a new sidecar has started.
 NOTICE_SECONDS = 10.0
+# Between two readings of the count while CMD runs. It is read once more when CMD has ended.
+COUNT_SECONDS = NOTICE_SECONDS / 2
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,13 @@ class ShortageWatch:
         self._kills: OomKills | None = pickle.loads(saved) if saved else None
         self._children_killed = Runner.killed_from_outside
         self._shm_used: deque[tuple[float, int]] = deque()
-        self._shm_size = 0
+        self._shm_size, self._count_at = 0, 0.0
 
     def look(self, status: link.Status) -> None:
         now = time.monotonic()
-        self._look_at_kills(status, now)
+        if now >= self._count_at or status.is_ending or not status.command_pid:
+            self._count_at = now + COUNT_SECONDS
+            self._look_at_kills(status, now)
         with contextlib.suppress(OSError):  # there is no /dev/shm
             shm = os.statvfs("/dev/shm")
             self._shm_size = shm.f_blocks * shm.f_frsize

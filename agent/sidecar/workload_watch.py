@@ -34,6 +34,8 @@ from probes.workload.processes import Scanner
 ASK_SECONDS = 2.0
 # Where scans are costly, they are spaced out so as to take only this share of a core.
 SCAN_SECONDS, SLOWEST_SECONDS, SHARE_OF_A_CORE = 2.0, 60.0, 0.01
+# An app that is up tells of trouble through its answers, and a new answer brings a scan at once.
+ALL_WELL_SCAN_SECONDS = 6.0
 # A new CMD is scanned more often: a broken entrypoint may die within a second, and its environment
 # with it.
 NEW_COMMAND_SECONDS, QUICK_SECONDS, QUICK_SHARE = 3.0, 0.05, 0.2
@@ -117,7 +119,9 @@ class WorkloadWatch:
         cost = min(self._costs)  # a scan that meets many new processes says little about the next
         if self._command_is_new(now, NEW_COMMAND_SECONDS):
             return max(QUICK_SECONDS, self._costs[-1] / QUICK_SHARE)
-        return max(SCAN_SECONDS, min(cost / SHARE_OF_A_CORE, SLOWEST_SECONDS))
+        objects = any(result.status in ("fail", "pending") for result in self._results)
+        usual = ALL_WELL_SCAN_SECONDS if self._app.state == "up" and not objects else SCAN_SECONDS
+        return max(usual, min(cost / SHARE_OF_A_CORE, SLOWEST_SECONDS))
 
     def _command_is_new(self, now: float, seconds: float) -> bool:
         seen_at = self._memory.command_seen_at

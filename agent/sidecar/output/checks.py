@@ -20,7 +20,7 @@ from probes.checks.row import Check
 from probes.results import CheckResult
 
 # Between two looks. PROGRESS must be matched before newer text overwrites it in the ring.
-PROGRESS_SECONDS, OUTPUT_SECONDS = 1.0, 2.0
+PROGRESS_SECONDS, OUTPUT_SECONDS = 1.0, 5.0
 REPEAT_SECONDS = 15.0
 """A result in which only figures have changed is told this often, since each telling costs a
 snapshot. It must be told at all, because a gate closes if its check falls silent."""
