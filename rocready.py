@@ -47,7 +47,9 @@ def main() -> int:
 
     set_title("rocready", _ROLES.get(command, command))
     from agent import cli, logs
+    from agent.config.environ import hide_workload_variables
 
+    hide_workload_variables()
     if blocked:  # stuck on a log that nobody reads, it could not be stopped
         logs.detach()
     return cli.main(sys.argv[1:], signal_mask)

@@ -156,7 +156,8 @@ def _is_a_value(word: str) -> bool:
     return not is_option and bool(word.strip(_SHELL_OPERATORS))
 
 
-_known = Secrets(os.environ)
+# Not from `os.environ`, in which the entry point leaves only a few variables.
+_known = Secrets({os.fsdecode(name): os.fsdecode(value) for name, value in os.environb.items()})
 
 
 def learn(variables: Mapping[str, str]) -> None:
@@ -166,7 +167,12 @@ def learn(variables: Mapping[str, str]) -> None:
 
 def learn_command(argv: Sequence[str]) -> None:
     """From now on, mask the secrets on this command line too, such as the X of `--api-key X`."""
-    _add(_secrets_among((name, os.path.expandvars(text)) for name, text in _named_values(argv)))
+    _add(_secrets_among((name, _expanded(text)) for name, text in _named_values(argv)))
+
+
+def _expanded(text: str) -> str:
+    """With each $NAME filled in. As bytes, so that `os.environb` is what gives the values."""
+    return os.fsdecode(os.path.expandvars(os.fsencode(text)))
 
 
 def _add(values: set[str]) -> None:

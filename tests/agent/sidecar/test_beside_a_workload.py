@@ -54,6 +54,20 @@ def test_the_workloads_own_modules_do_not_get_in(node, start, command):
     assert node.rocready("status", port=agent.port).returncode == 0
 
 
+@pytest.mark.parametrize("command", [("serve",), ("run", "--", "sh", "-c", "env; exec sleep 600")])
+def test_the_workloads_variables_do_not_configure_our_libraries(node, start, command):
+    theirs = {
+        "OTEL_PROPAGATORS": "b3,xray",
+        "OTEL_PYTHON_TRACER_PROVIDER": "sdk_tracer_provider",
+        "_PYTHON_SYSCONFIGDATA_NAME": "_sysconfigdata_x86_64_conda_cos6_linux_gnu",
+    }
+    node.env |= theirs
+    agent = start(node, *command, interval=60)
+    agent.until_code("/ready", 200)
+    if "run" in command:
+        agent.until(lambda: all(f"{name}={text}" in agent.stdout for name, text in theirs.items()))
+
+
 def test_children_get_the_environment_as_it_came(node):
     copy = node.root / "environ"
     node.write(
