@@ -21,7 +21,7 @@ COMMANDS = {
     "run": "serve the probes, and start CMD once the GPU is proven",
     "serve": "serve the probes and metrics beside a workload",
     "check": "run one round of checks and print the report",
-    "status": "print the running agent's report; exit 0 if it is ready",
+    "status": "print the running sidecar's report; exit 0 if it is ready",
     "salad": "print the probe section of a SaladCloud container group",
     "image": "check an image at build time, with no GPU",
     "explain": "name the causes in a container log",

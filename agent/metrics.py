@@ -89,8 +89,8 @@ def _filled(family: GaugeMetricFamily | CounterMetricFamily, rows: Rows) -> Metr
 def _verdict(snapshot: Snapshot) -> Iterator[Metric]:
     verdict = snapshot.verdict
     yield _gauge("started", "1 once a round has passed.", "", [((), verdict.started)])
-    yield _gauge("ready", "1 while /ready answers 200.", "", [((), verdict.ready is None)])
-    yield _gauge("live", "1 while /live answers 200.", "", [((), verdict.live is None)])
+    yield _gauge("ready", "1 while /ready answers 200.", "", [((), verdict.is_ready)])
+    yield _gauge("live", "1 while /live answers 200.", "", [((), verdict.is_live)])
     yield _gauge("held", "1 while the instance is held for inspection.", "", [((), verdict.held)])
     labels = "cause fault severity"
     findings = {(f.cause, f.fault, f.severity): 1 for f in snapshot.findings}
@@ -100,7 +100,7 @@ def _verdict(snapshot: Snapshot) -> Iterator[Metric]:
     yield _gauge("cause", "1 for the first thing to fix.", "cause fault status", rows)
     rows = [((first.cause, printable(first.fix)), 1)] if first and not first.routine else []
     yield _gauge("fix_info", "What to do about the first thing to fix.", "cause fix", rows)
-    why_ending = verdict.ready if verdict.ending else None
+    why_ending = verdict.why_not_ready if verdict.ending else None
     rows = [((why_ending.cause, why_ending.fault), 1)] if why_ending else []
     yield _gauge("ending", "1 for why the container is ending.", "cause fault", rows)
     rows = [((action, why.cause, why.fault), 1) for action, why in verdict.actions.items()]

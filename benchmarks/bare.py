@@ -1,4 +1,4 @@
-"""The baseline: FastAPI with one constant async route, on the agent's uvicorn and HTTP stack."""
+"""The baseline: FastAPI with one constant async route, on the sidecar's uvicorn and HTTP stack."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""What the agent costs beside 1,000 processes."""
+"""What the sidecar costs beside 1,000 processes."""
 
 import contextlib
 import time

@@ -1,6 +1,6 @@
 """The figures in docs/fleet.md. Usage: python -m benchmarks.fleet [REPLICAS...]
 
-Sizes come from a real agent on a simulated node. Its last push is then sent to a real Prometheus
+Sizes come from a real sidecar on a simulated node. Its last push is then sent to a real Prometheus
 under many names, which takes over 1 GB of memory for 10,000.
 """
 

@@ -151,10 +151,10 @@ class Container:
 
 @dataclass(frozen=True)
 class WorkloadState:
-    """What the agent knows of the workload during a round."""
+    """What the sidecar knows of the workload during a round."""
 
-    app_answers: bool = False
-    """The app answers, or CMD prints its PROGRESS. Either shows that the workload is at work."""
+    is_at_work: bool = False
+    """The app answers, or CMD prints its PROGRESS."""
     has_gpu: bool | None = None
     """Whether any of its processes has a GPU. None if that is not known."""
     command_pid: Callable[[], int | None] = lambda: None

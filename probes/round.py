@@ -93,7 +93,7 @@ def rows_beside_rounds(choices: Choices) -> list[Check[Any]]:
 
 
 class Prober:
-    """Runs the agent's rounds, and remembers what they established."""
+    """Runs the sidecar's rounds, and remembers what they established."""
 
     def __init__(
         self,

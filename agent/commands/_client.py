@@ -1,4 +1,4 @@
-"""Fetches the running agent's report. A bare socket: exec probes time out after one second."""
+"""Fetches the running sidecar's report. A bare socket: exec probes time out after one second."""
 
 import json
 import socket
@@ -12,7 +12,7 @@ TIMEOUT_SECONDS = 3.0
 _MOST_BYTES = 8 << 20
 
 
-class NoAgentError(Exception):
+class NoSidecarError(Exception):
     pass
 
 
@@ -23,7 +23,7 @@ def fetch_status(flags: Mapping[str, str], env: Mapping[str, str]) -> dict[str, 
     except ValueError:
         report = None
     if not isinstance(report, dict) or not {"schema_version", "ready", "checks"} <= report.keys():
-        raise NoAgentError("what answers at {} port {} is not rocready".format(*address))
+        raise NoSidecarError("what answers at {} port {} is not rocready".format(*address))
     return report
 
 
@@ -51,6 +51,6 @@ def _get(address: tuple[str, int], path: str) -> bytes:
                     break
                 received += chunk
     except OSError as error:
-        problem = f"no agent answers at {host} port {port}: {error.strerror or error}"
-        raise NoAgentError(problem) from None
+        problem = f"no sidecar answers at {host} port {port}: {error.strerror or error}"
+        raise NoSidecarError(problem) from None
     return received.partition(b"\r\n\r\n")[2]

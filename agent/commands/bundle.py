@@ -8,8 +8,8 @@ import tarfile
 import time
 from collections.abc import Iterator, Mapping
 
-from agent.commands._agent_environment import agents_variables, say_that_they_differ
-from agent.commands._client import NoAgentError, fetch_status
+from agent.commands._client import NoSidecarError, fetch_status
+from agent.commands._sidecar_environment import say_that_they_differ, sidecars_variables
 from agent.config import settings
 from agent.config.arguments import Arguments, Group
 from agent.config.environ import original_environment
@@ -53,14 +53,14 @@ def _gather(
 ) -> dict[str, str]:
     container, runner, shell_variables = chosen.container(env), chosen.runner(env), None
     try:
-        report, origin = fetch_status(flags, env), "the running agent"
-    except NoAgentError as error:
+        report, origin = fetch_status(flags, env), "the running sidecar"
+    except NoSidecarError as error:
         prober = Prober(container, runner, chosen.choices())
         report = prober.round(WorkloadState(), lambda _: None, one_off=True).to_json()
         origin = f"one round of checks, with no history, because {error}"
     else:
-        if (theirs := agents_variables(report, env)) is not None:
-            say_that_they_differ(theirs, env, "The bundle holds the agent's.")
+        if (theirs := sidecars_variables(report, env)) is not None:
+            say_that_they_differ(theirs, env, "The bundle holds the sidecar's.")
             shell_variables = gpu_variables(env)
             others = {name: text for name, text in env.items() if name not in shell_variables}
             container = container.with_env(others | theirs)

@@ -4,8 +4,8 @@ import contextlib
 import json
 import sys
 
-from agent.commands._agent_environment import agents_variables, say_that_they_differ
-from agent.commands._client import NoAgentError, fetch_status
+from agent.commands._client import NoSidecarError, fetch_status
+from agent.commands._sidecar_environment import say_that_they_differ, sidecars_variables
 from agent.commands._table import Table
 from agent.config import settings
 from agent.config.arguments import Arguments, Group, add_json
@@ -39,8 +39,8 @@ def main(arguments: Arguments) -> int:
         print(json.dumps(report.to_json(), indent=2))
     else:
         table.conclusion(report.to_json())
-    with contextlib.suppress(NoAgentError):
-        if (theirs := agents_variables(fetch_status(arguments.settings, env), env)) is not None:
+    with contextlib.suppress(NoSidecarError):
+        if (theirs := sidecars_variables(fetch_status(arguments.settings, env), env)) is not None:
             sys.stdout.flush()
-            say_that_they_differ(theirs, env, "`rocready status` shows what the agent finds.")
+            say_that_they_differ(theirs, env, "`rocready status` shows what the sidecar finds.")
     return 0 if report.outcome == "pass" else 1

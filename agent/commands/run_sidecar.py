@@ -31,7 +31,7 @@ def main(arguments: Arguments) -> int:
         logs.watch_other_writers()
     env = original_environment()
     with pushing_a_bad_setting(arguments.settings, env):
-        chosen, log = settings.load_for_agent(arguments.settings, env)
+        chosen, log = settings.load_for_sidecar(arguments.settings, env)
     chosen = chosen.under_run(shared.argv()[0])
     supervisor = SupervisorClient(channel, memory, chosen)
     try:

@@ -23,7 +23,7 @@ def main(arguments: Arguments) -> int:
     logs.watch_other_writers()
     env = original_environment()
     with pushing_a_bad_setting(arguments.settings, env):
-        chosen, log = settings.load_for_agent(arguments.settings, env)
+        chosen, log = settings.load_for_sidecar(arguments.settings, env)
         socket = listener.listen(chosen.host, chosen.port)
     with socket:
         Sidecar(chosen, env, log, finished).serve(socket)

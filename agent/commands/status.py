@@ -1,11 +1,11 @@
-"""`rocready status`: the running agent's report, and whether it is ready."""
+"""`rocready status`: the running sidecar's report, and whether it is ready."""
 
 import json
 import os
 import sys
 import time
 
-from agent.commands._client import NoAgentError, fetch_status, is_ready
+from agent.commands._client import NoSidecarError, fetch_status, is_ready
 from agent.commands._table import Table
 from agent.config import options, values
 from agent.config.arguments import Arguments, Group, add_json
@@ -37,7 +37,7 @@ def main(arguments: Arguments) -> int:
             # Under MODE=observe the report tells what would be, which must hold up no script.
             enforced = report.get("mode", "enforce") == "enforce"
             ready = report["ready"] if enforced else is_ready(arguments.settings, os.environ)
-        except NoAgentError as error:
+        except NoSidecarError as error:
             problem = str(error)
         if ready or time.monotonic() >= deadline:
             break

@@ -142,10 +142,10 @@ def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
 
 def load_with_log(flags: Mapping[str, str], env: Mapping[str, str]) -> tuple[Settings, Log]:
     """For `check`, `image` and `bundle`. They ignore MODE: with no checks, they would pass."""
-    return load_for_agent({**flags, "mode": "enforce"}, env)
+    return load_for_sidecar({**flags, "mode": "enforce"}, env)
 
 
-def load_for_agent(flags: Mapping[str, str], env: Mapping[str, str]) -> tuple[Settings, Log]:
+def load_for_sidecar(flags: Mapping[str, str], env: Mapping[str, str]) -> tuple[Settings, Log]:
     """Also warns of misspelt variables."""
     settings, problems = options.read_by_mode(lambda flags: load(flags, env), flags, env)
     log = Log(settings.log_format, settings.log_level, env)
@@ -157,5 +157,5 @@ def load_for_agent(flags: Mapping[str, str], env: Mapping[str, str]) -> tuple[Se
 
 
 def _check_names(choices: Choices) -> Collection[str]:
-    """Of both tables, since a variable in a Dockerfile reaches both `image` and the agent."""
+    """Of both tables, since a variable in a Dockerfile reaches both `image` and the sidecar."""
     return dict.fromkeys((*(row.name for row in table.rows(choices)), *image_names.OWN_CHECKS))

@@ -1,4 +1,4 @@
-"""Pushes why the agent cannot start, or a rollout with a typo in it would show nowhere."""
+"""Pushes why the sidecar cannot start, or a rollout with a typo in it would show nowhere."""
 
 import contextlib
 from collections.abc import Iterator, Mapping

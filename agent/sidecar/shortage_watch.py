@@ -6,12 +6,12 @@ memory is freed as it dies.
 
 import contextlib
 import os
-import pickle
 import time
 from collections import deque
 from dataclasses import dataclass
 
 from agent.sidecar.ending import Shortage
+from agent.sidecar.store import Store
 from agent.supervisor import link
 from probes.children.runner import Runner
 from probes.system import cgroup
@@ -44,10 +44,9 @@ class OomKills:
 
 
 class ShortageWatch:
-    def __init__(self, shared: link.SharedMemory) -> None:
-        self._shared = shared
-        saved = shared.load(link.OOM_KILLS)
-        self._kills: OomKills | None = pickle.loads(saved) if saved else None
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kills: OomKills | None = store.load(link.OOM_KILLS)
         self._children_killed = Runner.killed_from_outside
         self._shm_used: deque[tuple[float, int]] = deque()
         self._shm_size, self._count_at = 0, 0.0
@@ -84,4 +83,4 @@ class ShortageWatch:
             kills = self._kills.after(count, deaths, status.sidecars_killed, now)
         if kills != self._kills:
             self._kills = kills
-            self._shared.save(link.OOM_KILLS, pickle.dumps(kills))
+            self._store.save(link.OOM_KILLS, kills)

@@ -1,4 +1,4 @@
-"""Puts the running agent together, for `serve` and for `run`."""
+"""Puts the running sidecar together, for `serve` and for `run`."""
 
 import os
 import socket
@@ -133,9 +133,10 @@ class Sidecar:
     def _tick(self) -> float:
         """Tells the owner what no check does: that time passes, or that the container ends."""
         snapshot = self._owner.snapshot
+        is_old = since_boot() - snapshot.taken_at >= READY_SNAPSHOT_SECONDS
         if ending := self._look_for_an_ending(snapshot):
             self._tell(ending)
-        elif snapshot.verdict.ready or since_boot() - snapshot.taken_at >= READY_SNAPSHOT_SECONDS:
+        elif is_old or not snapshot.verdict.is_ready:
             self._tell(events.Tick())
         if os.getpid() == 1:
             Runner.reap_orphans()

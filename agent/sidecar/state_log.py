@@ -34,7 +34,7 @@ class StateLog:
     def update(self, snapshot: Snapshot) -> None:
         """Call with every snapshot."""
         verdict, culprit = snapshot.verdict, snapshot.report.culprit
-        self._log.state = {"ready": verdict.ready is None, "cause": culprit and culprit.cause}
+        self._log.state = {"ready": verdict.is_ready, "cause": culprit and culprit.cause}
         if self._cmd_waits and verdict.start_command:
             self._cmd_waits, hardware = False, snapshot.report.hardware
             self._write(snapshot, "info", "the GPU is proven, so CMD starts", hardware=hardware)
@@ -46,7 +46,7 @@ class StateLog:
         elif snapshot.age - self._told_at >= REPEAT_SECONDS:
             if change and self._told and not change.repeats(self._told):
                 self._tell(snapshot, change)
-            elif verdict.ready:
+            elif not verdict.is_ready:
                 self._repeat(snapshot)
         if snapshot.mode == "observe":
             self._tell_actions_not_taken(snapshot)
@@ -77,7 +77,7 @@ class StateLog:
 
     def _repeat(self, snapshot: Snapshot) -> None:
         verdict, change = snapshot.verdict, snapshot.as_change()
-        reason = change.culprit or verdict.ready
+        reason = change.culprit or verdict.why_not_ready
         unready_for, left = snapshot.unready_for, verdict.live_fails_in
         message = f"not ready for {_minutes(unready_for)}"
         if reason:
@@ -127,7 +127,7 @@ class StateLog:
 def _cause_in_output(snapshot: Snapshot) -> str:
     """A sentence that names what CMD's output shows, since that is often why the app is broken."""
     check, culprit = snapshot.report.check(output.NAME), snapshot.report.culprit
-    if not (check and check.findings and culprit and snapshot.verdict.ready):
+    if snapshot.verdict.is_ready or not (check and check.findings and culprit):
         return ""
     cause = check.findings[0].cause
     return "" if cause == culprit.cause else f" CMD's output shows {cause}."

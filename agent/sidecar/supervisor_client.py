@@ -10,6 +10,7 @@ from agent.config.settings import Settings
 from agent.sidecar import ending
 from agent.sidecar.output import causes
 from agent.sidecar.shortage_watch import ShortageWatch
+from agent.sidecar.store import Store
 from agent.state.snapshot import Snapshot
 from agent.supervisor import link
 from agent.verdict.stopping import Stop
@@ -28,7 +29,7 @@ class SupervisorClient:
         self.shared, self._settings = link.SharedMemory(memory), settings
         self.output = self.shared.output()
         """None where CMD's output is not read."""
-        self._shortages = ShortageWatch(self.shared)
+        self._shortages = ShortageWatch(Store(self.shared))
         self._lock = threading.Lock()
         self._why_ended: Finding | None = None
         self._told_to_start = False
@@ -63,7 +64,8 @@ class SupervisorClient:
             if status.code is None:
                 return SHUTTING_DOWN if status.asked_to_stop else None
             if snapshot.verdict.ending and snapshot.verdict.held and status.failed_unasked:
-                return snapshot.verdict.ready  # a new sidecar in a long hold has lost the evidence
+                # Keep the reason: a new sidecar in a long hold has lost the evidence for it.
+                return snapshot.verdict.why_not_ready
             if self._why_ended is None:
                 shortage = self._shortages.shortage()
                 printed = self._cause_in_output(snapshot) if status.failed_unasked else None

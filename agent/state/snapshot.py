@@ -39,7 +39,7 @@ class Snapshot:
     last_proof_at: float | None
     history: tuple[Change, ...]
     began_at: float
-    """The time of day when the agent started."""
+    """The time of day when the sidecar started."""
     age: float
     """Seconds awake since then."""
     time_spent: Mapping[Use, float]
@@ -66,9 +66,9 @@ class Snapshot:
 
     def closed_by(self, finding: Finding) -> "Snapshot":
         """The same, but with /ready closed for this reason, unless it is closed already."""
-        if self.verdict.ready or self.mode == "off":
+        if not self.verdict.is_ready or self.mode == "off":
             return self
-        verdict = replace(self.verdict, ready=finding)
+        verdict = replace(self.verdict, why_not_ready=finding)
         report = replace(self.report, status="fail", culprit=finding)
         return replace(self, report=report, verdict=verdict, effect=in_effect(verdict, self.mode))
 
@@ -77,7 +77,7 @@ class Snapshot:
         """The checks' findings, and the reasons that only the verdict knows."""
         findings = (*self.report.findings, *self.verdict.warnings)
         named = {"starting", *(finding.cause for finding in findings)}
-        reasons = {r.cause: r for r in (self.verdict.ready, self.verdict.live) if r}
+        reasons = {r.cause: r for r in (self.verdict.why_not_ready, self.verdict.why_not_live) if r}
         return (*findings, *(reason for cause, reason in reasons.items() if cause not in named))
 
     def as_change(self) -> Change:
@@ -87,16 +87,16 @@ class Snapshot:
             culprit=self.report.culprit,
             causes=tuple(sorted({finding.cause for finding in self.findings})),
             started=self.verdict.started,
-            ready=self.verdict.ready is None,
-            live=self.verdict.live is None,
+            ready=self.verdict.is_ready,
+            live=self.verdict.is_live,
             held=self.verdict.held,
         )
 
     def to_json(self) -> dict[str, Any]:
         return self.report.to_json() | {
             "started": self.verdict.started,
-            "ready": self.verdict.ready is None,
-            "live": self.verdict.live is None,
+            "ready": self.verdict.is_ready,
+            "live": self.verdict.is_live,
             "held": self.verdict.held,
             "history": [change.to_json() for change in self.history],
             **self.log_fields(),
@@ -128,19 +128,19 @@ def whole_report(
 
 
 def _first_to_tell(report: Report, verdict: Verdict) -> tuple[Status, Finding | None]:
-    # Why CMD ended comes first. But a stop from outside must not hide a fault that led to it.
-    faulty = verdict.live or report.outcome == "fail"
-    told_to_stop = verdict.ready is not None and verdict.ready.cause == SHUTTING_DOWN.cause
-    if verdict.ending and not (faulty and told_to_stop):
-        return "fail", verdict.ready
-    if report.outcome is None and verdict.startup:
+    """The report's status and cause: why the container ends, or else why a probe fails, or else
+    why the latest round did not pass, or else a warning."""
+    why_not_ready, round_failed = verdict.why_not_ready, report.outcome == "fail"
+    told_to_stop = why_not_ready is not None and why_not_ready.cause == SHUTTING_DOWN.cause
+    # A stop from outside must not hide the fault that led to it.
+    stop_hides_a_fault = told_to_stop and (round_failed or not verdict.is_live)
+    if verdict.ending and not stop_hides_a_fault:
+        return "fail", why_not_ready
+    if report.outcome is None and verdict.why_startup_fails:
         return "pending", None
-    objection = verdict.ready if report.outcome == "fail" else verdict.live or verdict.ready
-    if (
-        report.culprit
-        and report.outcome != "pass"
-        and (objection is None or _is_vague(objection, verdict))
-    ):
+    objection = why_not_ready if round_failed else verdict.why_not_live or why_not_ready
+    round_says_more = objection is None or _is_vague(objection, verdict)
+    if report.culprit and report.outcome != "pass" and round_says_more:
         return "fail", report.culprit
     if objection:
         return "fail", objection
@@ -150,4 +150,4 @@ def _first_to_tell(report: Report, verdict: Verdict) -> tuple[Status, Finding | 
 
 def _is_vague(objection: Finding, verdict: Verdict) -> bool:
     """Whether a route's reason says less than the cause of a round that did not pass."""
-    return objection != verdict.live and (objection.cause == "stale" or objection.routine)
+    return objection != verdict.why_not_live and (objection.cause == "stale" or objection.routine)

@@ -30,10 +30,10 @@ class TimeSpent:
         """Call with each new verdict. The time since the last call belongs to the last one."""
         self.seconds[self.current] = self.seconds.get(self.current, 0) + now - self.counted_until
         self.counted_until = now
-        if self.current == _READY or verdict.ready is None:
+        if self.current == _READY or verdict.is_ready:
             self.ready_until = now
         cause = culprit.cause if culprit else ""
-        if verdict.ready is None:
+        if verdict.is_ready:
             self.current = _READY
         elif _READY in self.seconds:
             self.current = Use("unready", cause)

@@ -55,7 +55,7 @@ def gather(
     origin: str,
     shell_variables: Mapping[str, str] | None,
 ) -> dict[str, str]:
-    """Each file's text, by its name. `shell_variables` is None unless the agent's differ."""
+    """Each file's text, by its name. `shell_variables` is None unless the sidecar's differ."""
     parts: dict[str, Callable[[], str]] = {
         "README.txt": partial(_readme, container, report, origin),
         "report.json": lambda: _json(report),

@@ -84,9 +84,9 @@ class Instance:
         may_move = limits.moves if start.started else limits.moves_early and not beside_workload
         users_gates = (gate for gate in self.gates.values() if gate.set_by_user)
         return Verdict(
-            startup=None if start.started or held else why_not_ready(ruled),
-            ready=(stop and stop.finding) or self.ending or why_not_ready(ruled),
-            live=why_not_live(ruled, limits),
+            why_startup_fails=None if start.started or held else why_not_ready(ruled),
+            why_not_ready=(stop and stop.finding) or self.ending or why_not_ready(ruled),
+            why_not_live=why_not_live(ruled, limits),
             live_fails_in=min(
                 seconds_until_not_live(ruled, limits),
                 self._unready_time.seconds_left(ruled, limits),

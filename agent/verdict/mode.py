@@ -12,9 +12,9 @@ def in_effect(verdict: Verdict, mode: Mode) -> Verdict:
         return verdict
     return replace(
         verdict,
-        startup=None,
-        ready=verdict.failed_user_check,  # these checks replaced the group's own probes
-        live=None,
+        why_startup_fails=None,
+        why_not_ready=verdict.failed_user_check,  # these checks replaced the group's own probes
+        why_not_live=None,
         held=False,
         start_command=True,
         stop=None,

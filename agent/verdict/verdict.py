@@ -11,6 +11,7 @@ from agent.verdict.stopping import Stop
 from probes.causes import CAUSES
 from probes.results import Finding, found
 
+PROBE_ROUTES = ("/startup", "/ready", "/live")
 SHUTTING_DOWN = found("fail", "shutting_down", "it was told to stop")
 
 Ruled = Sequence[tuple[Rule, Condition]]
@@ -21,9 +22,9 @@ _PLACE = {rule.condition: place for place, rule in enumerate(RULES)}
 @dataclass(frozen=True)
 class Verdict:
     # For each route: why it answers 503, or None for 200.
-    startup: Finding | None
-    ready: Finding | None
-    live: Finding | None
+    why_startup_fails: Finding | None
+    why_not_ready: Finding | None
+    why_not_live: Finding | None
     live_fails_in: float
     """In how many seconds /live will fail if nothing changes. It can be infinite."""
 
@@ -31,7 +32,7 @@ class Verdict:
     """A round has passed."""
     held: bool
     ending: bool
-    """The container is ending, and `ready` says why."""
+    """The container is ending, and `why_not_ready` says why."""
     warnings: tuple[Finding, ...]
     """About recent rounds as a whole, such as `gpu_flaky`."""
     gpu_fault: Finding | None
@@ -48,10 +49,24 @@ class Verdict:
     """Why to ask for another node."""
 
     @property
+    def is_ready(self) -> bool:
+        return self.why_not_ready is None
+
+    @property
+    def is_live(self) -> bool:
+        return self.why_not_live is None
+
+    def why_probe_fails(self, route: str) -> Finding | None:
+        """`route` is one of PROBE_ROUTES."""
+        reasons = self.why_startup_fails, self.why_not_ready, self.why_not_live
+        return reasons[PROBE_ROUTES.index(route)]
+
+    @property
     def actions(self) -> dict[str, Finding]:
         """What it calls for beyond the routes' answers, each with its reason."""
+        why_cmd_waits = self.gpu_fault or self.why_startup_fails
         wanted = {
-            "hold_back": None if self.start_command else self.gpu_fault or self.startup,
+            "hold_back": None if self.start_command else why_cmd_waits,
             "stop": self.stop and self.stop.finding,
             "reallocate": self.move_for,
         }

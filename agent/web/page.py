@@ -9,6 +9,7 @@ from pathlib import Path
 from agent import __version__
 from agent.state.history import Change
 from agent.state.snapshot import Snapshot
+from agent.verdict.verdict import PROBE_ROUTES
 from probes import readings
 from probes.causes import CAUSES
 from probes.checks import inference
@@ -123,10 +124,10 @@ def _name_and_colour(change: Change) -> tuple[str, str]:
 def _verdict(snapshot: Snapshot, headline: str, tone: str) -> _Markup:
     verdict, proved_at = snapshot.verdict, snapshot.last_proof_at
     routes: list[str] = []
-    for route in ("startup", "ready", "live"):
-        colour, code = ("fail", 503) if getattr(snapshot.effect, route) else ("pass", 200)
-        routes += [_tag(f"span.tag.{colour}", f"/{route} {code}"), " "]
-    first = snapshot.report.culprit or verdict.ready
+    for route in PROBE_ROUTES:
+        colour, code = ("fail", 503) if snapshot.effect.why_probe_fails(route) else ("pass", 200)
+        routes += [_tag(f"span.tag.{colour}", f"{route} {code}"), " "]
+    first = snapshot.report.culprit or verdict.why_not_ready
     proof = "The GPU has not been proven yet."
     if proved_at is not None:
         proof = f"The GPU last gave a right answer {_duration(snapshot.at - proved_at)} ago."

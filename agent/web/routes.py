@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from fastapi import FastAPI, Request, Response
 
 from agent.state.snapshot import Snapshot
+from agent.verdict.verdict import PROBE_ROUTES
 from probes.results import Finding
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -21,7 +22,7 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 def create_app(read: Read, render_metrics: Render, render_page: Render) -> FastAPI:
     app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, redirect_slashes=False)
     endpoints = {
-        **{f"/{name}": _probe(read, name) for name in ("ready", "live", "startup")},
+        **{route: _probe(read, route) for route in PROBE_ROUTES},
         "/status": _document(read, _status),
         "/metrics": _document(read, render_metrics),
         "/": _document(read, render_page),
@@ -32,10 +33,10 @@ def create_app(read: Read, render_metrics: Render, render_page: Render) -> FastA
     return app
 
 
-def _probe(read: Read, name: str) -> Endpoint:
+def _probe(read: Read, route: str) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         snapshot = read()
-        objection: Finding | None = getattr(snapshot.effect, name)
+        objection = snapshot.effect.why_probe_fails(route)
         text = "ok" if objection is None else _explained(objection)
         if request.scope["query_string"] and "verbose" in request.query_params:
             checks = snapshot.report.checks
@@ -73,9 +74,9 @@ def _document(read: Read, render: Render) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         nonlocal made_from
         snapshot = read()
-        if (snapshot.taken_at, snapshot.verdict.ready) != made_from:
+        if (snapshot.taken_at, snapshot.verdict.why_not_ready) != made_from:
             made.clear()
-            made_from = snapshot.taken_at, snapshot.verdict.ready
+            made_from = snapshot.taken_at, snapshot.verdict.why_not_ready
         open_metrics = _prefers_open_metrics(request.headers.get("accept", ""))
         if open_metrics not in made:
             made[open_metrics] = render(snapshot, open_metrics)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from probes.results import NO_APP, AppState, Finding
 from probes.servers.caller import Answer
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.workload.processes import Process
 
 
@@ -16,7 +16,7 @@ class App:
     """What shows that state. None until the app has been asked: the state then means nothing."""
     answered_by: str | None = None
     """The name of the known server whose answer that is."""
-    servers: Sequence[Found] = ()
+    servers: Sequence[RunningServer] = ()
     """The known servers that are the app, or are behind it. Others are never asked or judged."""
     processes: Sequence[Process] = ()
     """Those that listen on its port, and its servers with their children."""
@@ -31,7 +31,7 @@ class App:
 
 
 @dataclass
-class KnownServer:
+class RememberedServer:
     """One of the app's servers. It is remembered after it has ended, until another replaces it."""
 
     name: str
@@ -43,8 +43,8 @@ class KnownServer:
     """The identities of its processes. If some outlive it, the workload has not moved on."""
 
     @classmethod
-    def of(cls, found: Found) -> "KnownServer":
-        return cls(found.server.name, found.process.pid, found.label)
+    def of(cls, server: RunningServer) -> "RememberedServer":
+        return cls(server.kind.name, server.process.pid, server.label)
 
     def heard(self, answer: Answer | None) -> None:
         if answer:
@@ -56,7 +56,7 @@ class KnownServer:
 class AppMemory:
     """Under `run` it outlives the sidecar."""
 
-    servers: dict[Hashable, KnownServer] = field(default_factory=dict)
+    servers: dict[Hashable, RememberedServer] = field(default_factory=dict)
     """By the identity of each one's process."""
     was_up: bool = False
     """APP_URL has been up. With `auto`: some program of the workload has listened."""

@@ -13,7 +13,7 @@ from probes.context import Choices
 from probes.results import AppState, Finding, found
 from probes.servers.asking import SERVER_LATE_SECONDS, Answers
 from probes.servers.caller import LATE_SECONDS, Answer, Caller
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.workload import sockets
 from probes.workload.gpu_access import Usage
 from probes.workload.processes import Process
@@ -55,7 +55,7 @@ class AppAtUrl:
         self,
         processes: Sequence[Process],
         usage: Usage,
-        running: Sequence[Found],
+        running: Sequence[RunningServer],
         answers: Answers,
     ) -> App:
         port, listening = self._port.number, self._port.listening(processes)
@@ -78,14 +78,14 @@ class AppAtUrl:
         return App(
             state,
             answer,
-            answered_by=on_port.server.name if on_port else None,
+            answered_by=on_port.kind.name if on_port else None,
             servers=servers,
             processes=list(own.values()),
             owes_work=answers.owe_work or bool(answer and answer.waited >= LATE_SECONDS),
             findings=findings,
         )
 
-    def _answer(self, on_port: Found | None, answers: Answers) -> Answer | None:
+    def _answer(self, on_port: RunningServer | None, answers: Answers) -> Answer | None:
         """With no health path from the user, a known server is asked at its own: it accepts
         connections and answers `GET /` while it loads, and after its engine has died."""
         has_path = request.has_health_path(self._url)
@@ -99,7 +99,7 @@ class AppAtUrl:
             silent_after = self._choices.stall_timeout  # a blocking handler answers between jobs
         return answer and answer.unless_silent_for(silent_after)
 
-    def _state(self, answer: Answer | None, servers: Sequence[Found]) -> AppState:
+    def _state(self, answer: Answer | None, servers: Sequence[RunningServer]) -> AppState:
         if answer and answer.outcome == "up":
             return "up"
         if not all(self._memory.servers[each.process.identity].was_up for each in servers):
@@ -109,7 +109,10 @@ class AppAtUrl:
         return "starting"
 
     def _ipv4_only(
-        self, answer: Answer | None, listening: Sequence[Listening], servers: Sequence[Found]
+        self,
+        answer: Answer | None,
+        listening: Sequence[Listening],
+        servers: Sequence[RunningServer],
     ) -> tuple[Finding, ...]:
         """The finding, if [::1] refuses while the workload listens on that port by IPv4."""
         if self._url.hostname != "::1" or answer is None or answer.outcome != "broken":
@@ -118,6 +121,6 @@ class AppAtUrl:
             return ()
         process, listener, _ = listening[0]
         evidence = f"{process.label} listens on {listener.address}:{listener.port}, by IPv4 only"
-        server = next((each.server for each in servers if sockets_of(each, listening)), None)
-        fix = f"Start {server.name} with {server.ipv6_option}." if server else ""
+        kind = next((each.kind for each in servers if sockets_of(each, listening)), None)
+        fix = f"Start {kind.name} with {kind.ipv6_option}." if kind else ""
         return (found("fail", "ipv4_only", evidence, answer.text, fix=fix),)

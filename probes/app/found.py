@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from probes.app.app import App, AppMemory, KnownServer
+from probes.app.app import App, AppMemory, RememberedServer
 from probes.context import Choices
 from probes.results import AppState
 from probes.servers.asking import SERVER_LATE_SECONDS, Answers
 from probes.servers.caller import Answer
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.workload import sockets
 from probes.workload.gpu_access import Usage
 from probes.workload.processes import Process
@@ -27,7 +27,7 @@ class FoundApp:
         self,
         processes: Sequence[Process],
         usage: Usage,
-        running: Sequence[Found],
+        running: Sequence[RunningServer],
         answers: Answers,
     ) -> App:
         if self._app_url == "none":
@@ -35,7 +35,7 @@ class FoundApp:
         askable = {server.process.identity: server for server in running if server.can_be_asked}
         self._forget_ended(askable, processes, usage)
         for identity, server in askable.items():
-            known = self._memory.servers.setdefault(identity, KnownServer.of(server))
+            known = self._memory.servers.setdefault(identity, RememberedServer.of(server))
             known.family = frozenset(process.identity for process in server.family)
             known.heard(answers.servers.get(identity))
         apps = [
@@ -52,13 +52,13 @@ class FoundApp:
         )
 
     def _forget_ended(
-        self, askable: dict[Hashable, Found], processes: Sequence[Process], usage: Usage
+        self, askable: dict[Hashable, RunningServer], processes: Sequence[Process], usage: Usage
     ) -> None:
         """A server that has ended was not the app, if the workload evidently goes on without it:
         another of its kind runs, or another program has the GPU or listens on TCP."""
         running = {process.identity for process in processes}
         unreadable = {process.pid for process in processes if not process.readable}
-        names = {server.server.name for server in askable.values()}
+        names = {server.kind.name for server in askable.values()}
         on_gpu = {each.process.identity for each in usage.workload if each.may_have_gpu}
         for identity, old in list(self._memory.servers.items()):
             if identity in askable:
@@ -79,7 +79,7 @@ class FoundApp:
         return App()
 
 
-def _of_server(server: KnownServer, is_running: bool, answer: Answer | None) -> App:
+def _of_server(server: RememberedServer, is_running: bool, answer: Answer | None) -> App:
     if not is_running:
         return App("gone", Answer("silent", f"{server.label} has ended", server.url), server.name)
     answer = answer and answer.unless_silent_for(SERVER_LATE_SECONDS)

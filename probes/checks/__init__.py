@@ -1,1 +1,1 @@
-"""One module per check. probes.round runs them in order."""
+"""One module for each check. table.py lists them, and row.py says what a row of it means."""

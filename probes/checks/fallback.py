@@ -11,8 +11,8 @@ from probes.checks.scan import Scan
 from probes.context import BRIDGE_DIRECTORY, DXCORE_DIRECTORY, Container
 from probes.diagnosis import first_to_fix
 from probes.results import CheckResult, Finding, found
-from probes.servers.finder import Found
-from probes.servers.server import Model
+from probes.servers.finder import RunningServer
+from probes.servers.kind import Model
 from probes.system.install import dotted, parse_version
 from probes.workload.gpu_access import Reach, Sighting, furthest, without_cpu_helpers
 from probes.workload.processes import Process
@@ -38,7 +38,7 @@ class Suspects:
 
     sightings: Sequence[Sighting]
     """Those processes, less the ones that the user put on the CPU."""
-    models: Sequence[tuple[Found, Model | None]]
+    models: Sequence[tuple[RunningServer, Model | None]]
     """Each of the app's known servers, and what it says of its model, if it has said."""
 
     @classmethod
@@ -61,14 +61,14 @@ class Suspects:
     def without_gpu(self) -> list[Sighting]:
         return [each for each in self.sightings if not each.may_have_gpu]
 
-    def servers_with(self, *models: Model) -> list[Found]:
+    def servers_with(self, *models: Model) -> list[RunningServer]:
         return [server for server, model in self.models if model in models]
 
     @property
     def off_the_gpu(self) -> set[int]:
         """The ids of the processes that may open the GPU and yet do not compute on it: a server
         with `-ngl 0`, or an Ollama that lists the cards before it has loaded a model."""
-        empty = [each for each in self.servers_with("none") if each.server.starts_empty]
+        empty = [each for each in self.servers_with("none") if each.kind.starts_empty]
         servers = [*empty, *self.servers_with("on_cpu", "on_cpu_among_several")]
         return {process.pid for server in servers for process in server.family}
 
@@ -109,7 +109,7 @@ def strongest_evidence(scan: Scan, suspects: Suspects, cpu_use: CpuUses) -> Evid
     return max(filter(None, pieces), key=lambda each: each.closes_ready, default=None)
 
 
-def _model_on_cpu(scan: Scan, suspects: Suspects, server: Found) -> Evidence | None:
+def _model_on_cpu(scan: Scan, suspects: Suspects, server: RunningServer) -> Evidence | None:
     """A known server has a model loaded."""
     if server not in suspects.servers_with("loaded", "on_cpu", "on_cpu_among_several"):
         return None
@@ -186,20 +186,20 @@ def _findings(scan: Scan, culprit: Sighting, *evidence: str) -> tuple[Finding, .
     return (reason, symptom) if reason else (symptom,)
 
 
-def _model(scan: Scan, server: Found) -> Model | None:
+def _model(scan: Scan, server: RunningServer) -> Model | None:
     if cpu_option(server):
         return "on_cpu"
     answer = scan.answers.of(server)
     if answer is None or answer.outcome != "up":
-        return "none" if server.server.starts_empty and not server.children else None
+        return "none" if server.kind.starts_empty and not server.children else None
     if answer.model == "loaded_in_child":  # the child may have ended since
         return "loaded" if server.children else "none"
     return answer.model
 
 
-def cpu_option(server: Found) -> str | None:
+def cpu_option(server: RunningServer) -> str | None:
     """The option with which the user put it on the CPU, such as `-ngl 0`."""
-    return server.server.cpu_option(server.launch)
+    return server.kind.cpu_option(server.launch)
 
 
 def _fatal_variable(scan: Scan, process: Process) -> Finding | None:

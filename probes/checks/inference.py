@@ -10,7 +10,7 @@ from probes.checks.scan import Scan
 from probes.checks.user_command import READY_IF_PREFIX
 from probes.results import CheckResult, Finding, Gauge, found
 from probes.servers.canary import known_cause
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.servers.work import Record, Work
 
 NAME = "inference"
@@ -75,7 +75,7 @@ def _note_first_passes(scan: Scan) -> Mapping[str, float]:
 
 
 def _judge(
-    server: Found, record: Record | None, passed_at: Mapping[str, float], scan: Scan
+    server: RunningServer, record: Record | None, passed_at: Mapping[str, float], scan: Scan
 ) -> _Result:
     name = server.label
     if record is None:
@@ -97,7 +97,7 @@ def _judge(
     work, canary = record.work or Work(), record.canary
     if work.asleep:
         return _Result("skip", f"{name} sleeps")
-    if record.has_worked and (work.shows_progress or server.server.health_is_canary):
+    if record.has_worked and (work.shows_progress or server.kind.health_is_canary):
         return _Result("pass", f"{name} does its work")
     if record.has_passed_canary:
         return _Result("skip", f"{name} answered a canary, and does not show its progress")
@@ -128,7 +128,7 @@ def _stalled(name: str, record: Record, scan: Scan) -> _Result:
     return _Result("fail", summary, (found("fail", "app_stalled", summary, card, fix=fix),))
 
 
-def _warnings(server: Found, scan: Scan) -> Iterator[Finding]:
+def _warnings(server: RunningServer, scan: Scan) -> Iterator[Finding]:
     name, identity = server.label, server.process.identity
     answer, record = scan.answers.servers.get(identity), scan.answers.records.get(identity)
     if why := _why_unwatched(server, record):
@@ -140,21 +140,21 @@ def _warnings(server: Found, scan: Scan) -> Iterator[Finding]:
         yield found("warn", "partial_offload", f"{name} says that only part of a model is in VRAM")
 
 
-def _why_unwatched(server: Found, record: Record | None) -> str:
+def _why_unwatched(server: RunningServer, record: Record | None) -> str:
     if not server.process.readable:
         return "rocready may not read its process"
     if not server.can_be_asked:
         return "it serves no HTTP that rocready can ask"
-    if server.server.health_is_canary or not (record and record.work):
+    if server.kind.health_is_canary or not (record and record.work):
         return ""
     return record.work.why_unwatched
 
 
-def _load(server: Found, record: Record | None) -> dict[str, Any]:
+def _load(server: RunningServer, record: Record | None) -> dict[str, Any]:
     work = (record.recent_work if record else None) or Work()
     rate = record.tokens_per_second if record else None
     return {
-        "server": server.server.name,
+        "server": server.kind.name,
         "tokens_per_second": None if rate is None else round(rate, 1),
         "generated_tokens": work.tokens,
         "requests_running": work.running,

@@ -9,7 +9,7 @@ from probes.checks.row import Memory
 from probes.context import Choices, Container
 from probes.results import CheckResult, Finding
 from probes.servers.asking import Answers
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.system.install import Install
 from probes.workload.gpu_access import Usage
 from probes.workload.processes import Process
@@ -37,13 +37,13 @@ class Scan:
     """Why the GPU is not trusted, if it is not."""
 
     @property
-    def servers(self) -> Sequence[Found]:
+    def servers(self) -> Sequence[RunningServer]:
         return self.app.servers
 
 
 @dataclass(frozen=True)
 class ScanResult(CheckResult):
-    """A result with more for the agent than goes into the report."""
+    """A result with more for the sidecar than goes into the report."""
 
     cmd_warning: Finding | None = None
     """What is wrong with CMD or its programs. If CMD fails, this may be why."""

@@ -1,4 +1,4 @@
-"""The agent's checks, in the order in which they run and are shown."""
+"""The sidecar's checks, in the order in which they run and are shown."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -35,7 +35,8 @@ def check(scan: Scan) -> CheckResult:
     ours = [
         process
         for process in scan.processes
-        if process.tie not in ("other_agent", "login") and (process.command or process.has_runtime)
+        if process.tie not in ("other_rocready", "login")
+        and (process.command or process.has_runtime)
     ]
     inspected = scan.memory.note(Inspected)
     processes = [(process.identity, process.kind) for process in ours]

@@ -1,8 +1,8 @@
-"""The private directory that an agent's GPU children write in.
+"""The private directory that a sidecar's GPU children write in.
 
 ROCm's compiler library, comgr, writes files even when the runtime only starts, and HIP crashes if
 it cannot. It also caches what it compiles, under a key that includes the path of TMPDIR: with one
-directory for the agent's lifetime, only the first proof compiles HIP's own kernels.
+directory for the sidecar's lifetime, only the first proof compiles HIP's own kernels.
 """
 
 import contextlib

@@ -66,7 +66,7 @@ class Prover:
             tried.child,
             tried.had_scratch,
             tried.major_faults,
-            workload_works=self.workload.app_answers,
+            workload_works=self.workload.is_at_work,
             read_sensors=self.read_sensors,
         )
 

@@ -3,7 +3,7 @@
 import ipaddress
 from typing import NamedTuple
 
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.workload import sockets
 from probes.workload.sockets import Listener
 
@@ -13,25 +13,25 @@ class Socket(NamedTuple):
     listener: Listener
 
 
-def http_socket(found: Found) -> Socket | None:
+def http_socket(server: RunningServer) -> Socket | None:
     """The socket on the expected port. A child may hold it, as vLLM's Rust front end does."""
-    on_port = [each for each in sockets.listeners() if each.port == found.port]
-    held = (Socket(process.pid, each) for each in on_port for process in found.family)
-    return next((each for each in held if sockets.is_held(*each)), None) or _only_socket(found)
+    on_port = [each for each in sockets.listeners() if each.port == server.port]
+    held = (Socket(process.pid, each) for each in on_port for process in server.family)
+    return next((each for each in held if sockets.is_held(*each)), None) or _only_socket(server)
 
 
-def base_url(found: Found, listener: Listener) -> str:
-    server, launch, host = found.server, found.launch, _host(listener)
-    scheme = "https" if launch.has(*server.tls_options) else "http"
+def base_url(server: RunningServer, listener: Listener) -> str:
+    kind, launch, host = server.kind, server.launch, _host(listener)
+    scheme = "https" if launch.has(*kind.tls_options) else "http"
     origin = f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.port}"
-    return f"{origin}/{(launch.option(*server.prefix_options) or '').strip('/')}".rstrip("/")
+    return f"{origin}/{(launch.option(*kind.prefix_options) or '').strip('/')}".rstrip("/")
 
 
-def _only_socket(found: Found) -> Socket | None:
+def _only_socket(server: RunningServer) -> Socket | None:
     """The server's only socket, for a port that no option shows, as with OLLAMA_HOST. A child's
     socket is never taken: the children of Ollama and of a router serve only their parent."""
-    server, pid = found.server, found.process.pid
-    if found.port and (found.launch.has(*server.port_options) or server.has_other_ports):
+    kind, pid = server.kind, server.process.pid
+    if server.port and (server.launch.has(*kind.port_options) or kind.has_other_ports):
         return None
     own = sockets.of_process(pid)
     return Socket(pid, own[0]) if len({each.port for each in own}) == 1 else None

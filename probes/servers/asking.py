@@ -12,9 +12,9 @@ from probes.context import Choices
 from probes.servers import address
 from probes.servers.caller import LATE_SECONDS, Answer, Caller, error_reply, failed_request
 from probes.servers.client import Client
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.servers.follower import Follower
-from probes.servers.server import Model
+from probes.servers.kind import Model
 from probes.servers.work import Record
 from probes.workload import sockets
 
@@ -32,7 +32,7 @@ class Answers:
     records: Mapping[Hashable, Record] = field(default_factory=dict)
     """Of the work of each server that has been up, by the same key."""
 
-    def of(self, server: Found) -> Answer | None:
+    def of(self, server: RunningServer) -> Answer | None:
         return self.servers.get(server.process.identity)
 
     @property
@@ -86,8 +86,8 @@ class Asker:
         """The names of the servers that have been seen to compute."""
         self._servers: dict[Hashable, _ServerState] = {}
 
-    def ask(self, servers: Sequence[Found], now: float) -> Answers:
-        askable = {found.process.identity: found for found in servers if found.can_be_asked}
+    def ask(self, servers: Sequence[RunningServer], now: float) -> Answers:
+        askable = {server.process.identity: server for server in servers if server.can_be_asked}
         self._servers = {
             key: self._servers.get(key) or _ServerState(Caller(self._stall_timeout))
             for key in askable
@@ -104,53 +104,57 @@ class Asker:
                 records[key] = record if answer else replace(record, awaits_first=True)
         return Answers(servers=answers, records=records)
 
-    def _ask_server(self, found: Found, state: _ServerState, now: float) -> None:
+    def _ask_server(self, server: RunningServer, state: _ServerState, now: float) -> None:
         if not (state.socket and sockets.is_held(*state.socket)):
-            state.socket = address.http_socket(found)
-        client = self._client(found, state.socket) if state.socket else None
+            state.socket = address.http_socket(server)
+        client = self._client(server, state.socket) if state.socket else None
         if client is None:
-            closed = Answer("broken", f"{found.label} does not listen on its port")
+            closed = Answer("broken", f"{server.label} does not listen on its port")
             state.caller.heard(closed, now)
         elif now >= state.ask_at or not state.answers_well(now):
-            self._ask_health(found, state, client, now)
+            self._ask_health(server, state, client, now)
         if self._earlier is not None:
-            self._follow(found, state, client, now)
+            self._follow(server, state, client, now)
 
-    def _client(self, found: Found, socket: address.Socket) -> Client:
-        key = self._env.get(found.server.key_variable, "").partition(",")[0].strip()
-        children = tuple(child.pid for child in found.children)
-        return Client(address.base_url(found, socket.listener), key, found.launch, children)
+    def _client(self, server: RunningServer, socket: address.Socket) -> Client:
+        key = self._env.get(server.kind.key_variable, "").partition(",")[0].strip()
+        children = tuple(child.pid for child in server.children)
+        return Client(address.base_url(server, socket.listener), key, server.launch, children)
 
-    def _ask_health(self, found: Found, state: _ServerState, client: Client, now: float) -> None:
-        server = found.server
-        was_up = bool(state.follower or self._earlier_record(found))
+    def _ask_health(
+        self, server: RunningServer, state: _ServerState, client: Client, now: float
+    ) -> None:
+        kind = server.kind
+        was_up = bool(state.follower or self._earlier_record(server))
         # With an INTERVAL of 0, a health path that makes a token is asked only until it is up.
         may_use_gpu = self._sends_canaries and bool(self._interval or not state.follower)
-        is_canary = server.health_is_canary and may_use_gpu
-        path = server.health_path if is_canary else server.quiet_health_path or server.health_path
-        question = partial(_health, found, client, path, is_canary and was_up)
+        is_canary = kind.health_is_canary and may_use_gpu
+        path = kind.health_path if is_canary else kind.quiet_health_path or kind.health_path
+        question = partial(_health, server, client, path, is_canary and was_up)
         state.caller.ask(question, client.base_url + path, now)
         state.ask_at = now + max(ONCE_UP_SECONDS, self._interval if is_canary else 0)
 
-    def _earlier_record(self, found: Found) -> Record | None:
-        return (self._earlier or {}).get(found.process.identity)
+    def _earlier_record(self, server: RunningServer) -> Record | None:
+        return (self._earlier or {}).get(server.process.identity)
 
-    def _new_follower(self, found: Found, now: float) -> Follower:
-        server = found.server
+    def _new_follower(self, server: RunningServer, now: float) -> Follower:
+        kind = server.kind
         # A canary would load a model into an Ollama that has restarted, though one has worked here.
-        needless_load = server.starts_empty and server.name in self._have_worked
-        sends_canaries = self._sends_canaries and server.canary is not None and not needless_load
-        record = self._earlier_record(found) or Record(now, awaits_first=sends_canaries)
-        return Follower(server, record, self._interval, sends_canaries)
+        needless_load = kind.starts_empty and kind.name in self._have_worked
+        sends_canaries = self._sends_canaries and kind.canary is not None and not needless_load
+        record = self._earlier_record(server) or Record(now, awaits_first=sends_canaries)
+        return Follower(kind, record, self._interval, sends_canaries)
 
-    def _follow(self, found: Found, state: _ServerState, client: Client | None, now: float) -> None:
-        server, answer = found.server, state.caller.answer(now)
+    def _follow(
+        self, server: RunningServer, state: _ServerState, client: Client | None, now: float
+    ) -> None:
+        kind, answer = server.kind, state.caller.answer(now)
         if state.follower is None:
             if not (answer and answer.outcome == "up"):
                 return
-            state.follower = self._new_follower(found, now)
+            state.follower = self._new_follower(server, now)
         follower = state.follower
-        if server.health_is_canary and self._sends_canaries and answer and answer.status:
+        if kind.health_is_canary and self._sends_canaries and answer and answer.status:
             follower.heard_health_canary(answer.status < 500, now)
         if client is None or not state.answers_well(now):
             follower.pause(now)
@@ -158,13 +162,15 @@ class Asker:
         was_awaited = follower.record.awaits_first
         follower.step(client, now)
         if follower.record.has_worked:
-            self._have_worked.add(server.name)
-        if was_awaited and not follower.record.awaits_first and server.starts_empty:
+            self._have_worked.add(kind.name)
+        if was_awaited and not follower.record.awaits_first and kind.starts_empty:
             state.caller = Caller(self._stall_timeout)  # its answers are from before the load
-            self._ask_health(found, state, client, now)
+            self._ask_health(server, state, client, now)
 
 
-def _health(found: Found, client: Client, path: str, may_be_slow: bool, seconds: float) -> Answer:
+def _health(
+    server: RunningServer, client: Client, path: str, may_be_slow: bool, seconds: float
+) -> Answer:
     """`may_be_slow` is for a path that answers 503 after 20 s with no token, as SGLang's does. That
     may be a long compile, so the server stays up, and STALL_TIMEOUT decides."""
     url = client.base_url + path
@@ -178,12 +184,12 @@ def _health(found: Found, client: Client, path: str, may_be_slow: bool, seconds:
             status_only=True,
         )
     except http_request.ERRORS as error:
-        return failed_request(error, f"{found.label} did not answer at {url}", url)
-    text = f"{found.label} answered {reply.status} at {url}"
+        return failed_request(error, f"{server.label} did not answer at {url}", url)
+    text = f"{server.label} answered {reply.status} at {url}"
     # A server that wants a key, or whose version lacks this path, is up all the same.
     if reply.status >= 500 and not (may_be_slow and reply.status == 503):
         return error_reply(reply, text, url)
     model: Model = "none"
     with contextlib.suppress(Exception):  # an odd reply only means that the model is not known
-        model = found.server.read_model(replace(client, seconds=seconds))
+        model = server.kind.read_model(replace(client, seconds=seconds))
     return Answer("up", text, url, reply.status, model)

@@ -13,7 +13,7 @@ from typing import Literal
 
 from probes import http_request
 from probes.results import printable
-from probes.servers.server import Model
+from probes.servers.kind import Model
 
 FIRST_REQUEST_SECONDS = 24 * 3600.0
 LATE_SECONDS = 10.0  # an answer that takes longer is late

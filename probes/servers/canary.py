@@ -5,7 +5,7 @@ import re
 
 from probes.causes.matcher import Match, match_error
 from probes.servers.client import Client, NotNowError, StatusError, describe
-from probes.servers.server import Server
+from probes.servers.kind import ServerKind
 from probes.servers.work import Canary, Record
 
 _BUSY = re.compile(r"server (?:is )?(?:busy|loading|overloaded)", re.IGNORECASE)
@@ -15,15 +15,15 @@ _NAN = re.compile(r"\bnan\b|not JSON compliant", re.IGNORECASE)
 _RUNNER_CRASHED = re.compile(r"process has terminated|runner has unexpectedly stopped")
 
 
-def send(server: Server, client: Client, record: Record) -> Canary:
-    return _try(server, client, record)._replace(began_at=record.now)
+def send(kind: ServerKind, client: Client, record: Record) -> Canary:
+    return _try(kind, client, record)._replace(began_at=record.now)
 
 
-def _try(server: Server, client: Client, record: Record) -> Canary:
-    if server.canary is None or (record.work and record.work.asleep):
+def _try(kind: ServerKind, client: Client, record: Record) -> Canary:
+    if kind.canary is None or (record.work and record.work.asleep):
         return Canary("postponed", "it sleeps")
     try:
-        numbers = server.canary(client, record.fails_canary)
+        numbers = kind.canary(client, record.fails_canary)
         # llama-server writes NaN as null.
         if any(number is None or not math.isfinite(number) for number in numbers):
             return Canary("failed", "the model computed numbers that are not finite")

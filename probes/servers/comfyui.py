@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from probes.http_request import RequestError
 from probes.servers.client import Client, StatusError, describe
+from probes.servers.kind import Model, ServerKind
 from probes.servers.launch import Launch
-from probes.servers.server import Model, Server
 from probes.servers.work import Work
 
 FAILED_JOBS = 3
@@ -55,7 +55,7 @@ def _job_error(client: Client) -> str | None:
     return lost[-1] if len(lost) == FAILED_JOBS else None
 
 
-SERVER = Server(
+KIND = ServerKind(
     name="comfyui",
     commands=("main.py",),
     is_server=_is_server,

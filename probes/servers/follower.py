@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from probes.servers import canary
 from probes.servers.client import Client, describe
-from probes.servers.server import Server
+from probes.servers.kind import ServerKind
 from probes.servers.work import READ_SECONDS, Canary, Record, Work
 
 QUICK_ANSWER_SECONDS = 0.25  # a step waits this long for a request that it has just sent
@@ -46,9 +46,9 @@ class _Request(Generic[Value]):
 
 class Follower:
     def __init__(
-        self, server: Server, record: Record, interval: float, sends_canaries: bool
+        self, kind: ServerKind, record: Record, interval: float, sends_canaries: bool
     ) -> None:
-        self._server, self._interval, self._sends_canaries = server, interval, sends_canaries
+        self._kind, self._interval, self._sends_canaries = kind, interval, sends_canaries
         self.record = record
         self._read: _Request[Work] = _Request()
         self._canary: _Request[Canary] = _Request()
@@ -57,20 +57,20 @@ class Follower:
 
     def step(self, client: Client, now: float) -> None:
         """Sends the requests that are due. Call it while the server's health path answers."""
-        server, read = self._server, self._read
+        kind, read = self._kind, self._read
         why_due = self.record.why_progress_is_due(read.is_unanswered, self._canary.is_unanswered)
         # With no thread for a reading, we would not see progress even if there were some.
-        is_watched = server.can_stall and not read.could_not_start
+        is_watched = kind.can_stall and not read.could_not_start
         self.record = self.record.at(now, why_due if is_watched else "")
         self._take_answers()
         pause = min(READ_SECONDS, self._interval or READ_SECONDS)
         if not read.is_unanswered and now - self.record.read_at >= pause:
-            read.start(lambda: _read_work(server, client))
+            read.start(lambda: _read_work(kind, client))
             self._take_answers()
-        is_due = self.record.canary_is_due(self._interval, server.gets_later_canaries)
+        is_due = self.record.canary_is_due(self._interval, kind.gets_later_canaries)
         if self._sends_canaries and is_due and not self._canary.is_unanswered:
             record, self._canary_was_sent = self.record, client.has_sent_work
-            self._canary.start(lambda: canary.send(server, client, record))
+            self._canary.start(lambda: canary.send(kind, client, record))
             self._take_answers()
         if self._postponed_canary_loads_model():
             self.record = replace(self.record, awaits_first=True)
@@ -91,7 +91,7 @@ class Follower:
         """As when Ollama has finished a pull. /ready waits for that, as it does at the start."""
         was_postponed = self.record.postponed_first_canary is not None
         is_sent = self._canary.is_unanswered and self._canary_was_sent.is_set()
-        return self._server.starts_empty and was_postponed and is_sent
+        return self._kind.starts_empty and was_postponed and is_sent
 
     def _take_answers(self) -> None:
         if outcome := self._canary.take():
@@ -100,9 +100,9 @@ class Follower:
             self.record = self.record.after_read(work, self._canary.is_unanswered)
 
 
-def _read_work(server: Server, client: Client) -> Work:
+def _read_work(kind: ServerKind, client: Client) -> Work:
     try:
-        return server.read_work(client)
+        return kind.read_work(client)
     except ConnectionError:  # the server is ending, which the `app` check reports
         return Work()
     except Exception as error:  # whatever it sent, it only means that the server does not tell

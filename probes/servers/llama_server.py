@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from probes.servers.client import Client, LeftAloneError, NotNowError, StatusError, describe
+from probes.servers.kind import Model, ServerKind
 from probes.servers.launch import Launch
-from probes.servers.server import Model, Server
 from probes.servers.work import Work
 
 _ONLY_PRINTS = (
@@ -133,7 +133,7 @@ def _unused_slot(client: Client, is_failing: bool) -> int:
     return -1
 
 
-SERVER = Server(
+KIND = ServerKind(
     name="llama-server",
     commands=("llama-server", "llama serve", "llama server"),
     is_server=lambda launch: not launch.has(*_ONLY_PRINTS),

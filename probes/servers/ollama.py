@@ -6,7 +6,7 @@ from typing import Any
 import psutil
 
 from probes.servers.client import CANARY_PROMPT, CANARY_TOKENS, Client, LeftAloneError, NotNowError
-from probes.servers.server import Model, Server
+from probes.servers.kind import Model, ServerKind
 from probes.servers.work import Work
 
 _BLOCKED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_DISK_SLEEP)
@@ -63,7 +63,7 @@ def _canary(client: Client, is_failing: bool) -> Any:
     return [token["logprob"] for token in reply["logprobs"]]
 
 
-SERVER = Server(
+KIND = ServerKind(
     name="ollama",
     commands=("ollama serve", "ollama start"),
     health_path="/",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from probes.servers.client import Client
-from probes.servers.server import Server
+from probes.servers.kind import ServerKind
 from probes.servers.work import Work
 
 _SERIES = ("sglang:generation_tokens_total", "sglang:num_running_reqs", "sglang:num_queue_reqs")
@@ -17,7 +17,7 @@ def _read_work(client: Client) -> Work:
     return replace(load, counters=load.tokens)
 
 
-SERVER = Server(
+KIND = ServerKind(
     name="sglang",
     commands=("sglang serve", "sglang.launch_server"),
     health_path="/health",

@@ -2,10 +2,10 @@
 
 from probes.servers import comfyui, llama_server, ollama, sglang, vllm
 
-SERVERS = (
-    vllm.SERVER,
-    sglang.SERVER,
-    llama_server.SERVER,
-    ollama.SERVER,
-    comfyui.SERVER,
+KINDS = (
+    vllm.KIND,
+    sglang.KIND,
+    llama_server.KIND,
+    ollama.KIND,
+    comfyui.KIND,
 )

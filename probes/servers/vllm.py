@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from probes.servers.client import Client, LeftAloneError, StatusError, total
+from probes.servers.kind import ServerKind
 from probes.servers.launch import Launch
-from probes.servers.server import Server
 from probes.servers.work import Work
 
 _PROGRESS = (
@@ -53,7 +53,7 @@ def _canary(client: Client, is_failing: bool) -> Any:
         return client.embed()
 
 
-SERVER = Server(
+KIND = ServerKind(
     name="vllm",
     commands=(
         "vllm serve",

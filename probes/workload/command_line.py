@@ -17,15 +17,15 @@ _PROBE_NAMES = ("rocready-probe", "rocminfo")
 # For the moment before a probe has set its title.
 _PROBE_SCRIPTS = ("/probes/workers/main.py", "/probes/children/trampoline.py")
 
-Role = Literal["program", "launcher", "login", "agent", "probe"]
+Role = Literal["program", "launcher", "login", "rocready", "probe"]
 """A `login` lets people in, as sshd does.
-An `agent` is any rocready, and a `probe` is a child that one starts to test the GPU."""
+A `probe` is a child that a `rocready` starts to test the GPU."""
 
 
 def role(name: str, argv: Sequence[str]) -> Role:
     program = os.path.basename("".join(without_python(argv)[:1]))
     if {name, program} & {"rocready", "rocready.py"}:
-        return "agent"
+        return "rocready"
     if name in _PROBE_NAMES or any(word.endswith(_PROBE_SCRIPTS) for word in argv[:4]):
         return "probe"
     if _LOGINS.fullmatch(name):

@@ -104,10 +104,10 @@ def without_cpu_helpers(processes: Sequence[Process]) -> Sequence[Process]:
 
 def survey(container: Container, processes: Sequence[Process], supervised: bool) -> Usage:
     """`supervised` is whether this is `run`, which knows its workload. For `serve`, the workload is
-    whatever was started along with the agent, and whatever has the runtime."""
+    whatever was started along with the sidecar, and whatever has the runtime."""
     members, outsiders = [], []
     for process in processes:
-        if process.tie != "other_agent" and (process.has_runtime or not process.launcher):
+        if process.tie != "other_rocready" and (process.has_runtime or not process.launcher):
             is_tied = process.tie in ("descendant", "session")
             if is_tied or (process.tie == "none" and process.has_runtime and not supervised):
                 members.append(process)

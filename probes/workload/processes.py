@@ -12,14 +12,14 @@ from probes.workload import command_line, libraries, proc
 from probes.workload.command_line import Role
 from probes.workload.proc import Stat
 
-Tie = Literal["descendant", "session", "none", "login", "other_agent"]
-"""How a process is related to this agent:
+Tie = Literal["descendant", "session", "none", "login", "other_rocready"]
+"""How a process is related to this sidecar:
 
-descendant   it descends from the agent or CMD
-session      it only shares the agent's session, because one script started both
-none         neither
-login        it is sshd or the like, or was started by someone who logged in
-other_agent  it descends from another rocready
+descendant      it descends from us or from CMD
+session         it only shares our session, because one script started both
+none            neither
+login           it is sshd or the like, or was started by someone who logged in
+other_rocready  it descends from another rocready
 """
 
 
@@ -129,12 +129,12 @@ class Scanner:
             facts, is_command = self._facts[stat.pid], stat.pid == command_pid
             if stat.pid in ourselves:
                 place = _Place("descendant")
-            elif facts.role == "agent" and not is_command:
-                place = _Place("other_agent")
+            elif facts.role == "rocready" and not is_command:
+                place = _Place("other_rocready")
             elif not is_command and _is_probe(stat, facts, place, self._facts.get(stat.parent)):
                 continue
             else:
-                if facts.role == "login" and place.tie != "other_agent":
+                if facts.role == "login" and place.tie != "other_rocready":
                     place = _Place("login")
                 elif is_command:
                     place = _Place("descendant", command=True)
@@ -158,7 +158,7 @@ def _is_probe(stat: Stat, facts: _Facts, place: _Place, parent: _Facts | None) -
     """Of any rocready, so that a `rocready check` in a terminal is not taken for the workload."""
     if facts.role == "probe" and not place.command:
         return True
-    if place.tie == "other_agent" and parent and parent.role == "agent":
+    if place.tie == "other_rocready" and parent and parent.role == "rocready":
         return stat.session == stat.pid  # a probe has a session of its own, and CMD has not
     try:
         return Runner.started(stat.pid)

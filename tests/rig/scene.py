@@ -52,7 +52,7 @@ class Moment(NamedTuple):
     @classmethod
     def of(cls, snapshot):
         effect = snapshot.effect
-        reasons = effect.ready, effect.live, effect.stop and effect.stop.finding
+        reasons = effect.why_not_ready, effect.why_not_live, effect.stop and effect.stop.finding
         return cls(snapshot.age, *(finding and finding.cause for finding in reasons))
 
     @property

@@ -64,7 +64,7 @@ class CauseWatch:
 
     def look(self, snapshot: Snapshot, now: float, is_ending: bool) -> CheckResult:
         """Call it regularly once CMD has started."""
-        is_ready = snapshot.verdict.ready is None
+        is_ready = snapshot.verdict.is_ready
         searches = self._searches = self._searches or Searches(now)
         if not is_ending and searches.is_due(now, is_ready, _is_broken(snapshot)):
             excerpt = self._ring.read(searches.position)

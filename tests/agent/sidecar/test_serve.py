@@ -200,7 +200,7 @@ def test_status_follows_the_agent(node, start):
     port = free_port()
     absent = node.rocready("status", "--json", port=port)
     assert (absent.returncode, json.loads(absent.stdout)["ready"]) == (1, False)
-    assert "no agent answers" in absent.stderr
+    assert "no sidecar answers" in absent.stderr
 
     agent = start(node, port=port)
     waited = node.rocready("status", "--wait", "40s", "--port", port)

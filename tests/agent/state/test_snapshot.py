@@ -13,9 +13,9 @@ from tests.agent.verdict.simulation import serving, started
 
 def test_an_old_snapshot_is_not_ready_and_still_live():
     snapshot = started().owner.snapshot
-    assert snapshot.as_of(snapshot.taken_at + 9).effect.ready is None
+    assert snapshot.as_of(snapshot.taken_at + 9).effect.is_ready
     old = snapshot.as_of(snapshot.taken_at + 11)
-    assert (old.effect.ready.cause, old.effect.live) == ("agent_error", None)
+    assert (old.effect.why_not_ready.cause, old.effect.why_not_live) == ("agent_error", None)
     assert (old.to_json()["ready"], old.to_json()["cause"]) == (False, "agent_error")
 
 

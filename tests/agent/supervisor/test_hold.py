@@ -27,13 +27,13 @@ def test_a_hold_runs_out_though_the_sidecar_restarts():
     life = Life(hold="1h").play("library_path_erased", "library_path_erased")
     assert life.stays(lambda: life.verdict.held and life.live, HOUR // 2)
     assert life.tell(events.SidecarRestarted()).until_dead() == pytest.approx(HOUR / 2, abs=4)
-    assert (life.verdict.live.cause, life.verdict.start_command) == ("hold_expired", False)
+    assert (life.verdict.why_not_live.cause, life.verdict.start_command) == ("hold_expired", False)
     assert life.owner.snapshot.latest_round.culprit.cause == "library_path_erased"
 
 
 def test_a_fault_of_the_node_is_not_held():
     life = Life(hold="1h").play(*["gpu_fault"] * 3)
-    assert life.verdict.startup.cause == "gpu_fault" and not life.verdict.held
+    assert life.verdict.why_startup_fails.cause == "gpu_fault" and not life.verdict.held
 
 
 def test_a_failed_cmd_is_held_with_its_cause_until_a_stop_signal(node, start):
@@ -75,5 +75,7 @@ def test_no_other_ending_is_held(status):
 def test_nothing_moves_an_instance_that_is_held_after_cmd_failed():
     for life in (serving(reallocate="on", hold="1h"), Life(no_wait="on", hold="1h")):
         life.tell(events.Ending(FAILED, held=True)).gpu("gpu_fault").app = "silent"
-        assert life.stays(lambda life=life: life.unharmed and not life.verdict.startup, HOUR)
-        assert (life.verdict.ready, life.verdict.held) == (FAILED, True)
+        assert life.stays(
+            lambda life=life: life.unharmed and not life.verdict.why_startup_fails, HOUR
+        )
+        assert (life.verdict.why_not_ready, life.verdict.held) == (FAILED, True)

@@ -101,11 +101,11 @@ class Life:
 
     @property
     def ready(self):
-        return self.verdict.ready is None
+        return self.verdict.is_ready
 
     @property
     def live(self):
-        return self.verdict.live is None
+        return self.verdict.is_live
 
     @property
     def move(self):

@@ -26,7 +26,10 @@ def test_an_app_that_is_not_up_closes_ready_at_once():
 def test_the_first_wait_for_the_app_has_an_hour_of_its_own(state, given):
     it = started(app=state, tick=10, **given)
     assert it.until_dead() == HOUR
-    assert (it.verdict.ready.cause, it.verdict.live.cause) == ("app_unready", "app_start_timeout")
+    assert (it.verdict.why_not_ready.cause, it.verdict.why_not_live.cause) == (
+        "app_unready",
+        "app_start_timeout",
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,7 @@ def test_rounds_pause_for_a_url_only_under_run_and_then_one_must_not_fail():
     assert len(started(app="starting", app_url=URL, supervised=False).run(300).rounds) == 6
     it = started(app="starting", app_url=URL).run(600)
     assert len(it.rounds) == 1
-    assert becomes(it, "up").play("gpu_fault").verdict.ready.cause == "gpu_fault"
+    assert becomes(it, "up").play("gpu_fault").verdict.why_not_ready.cause == "gpu_fault"
     assert it.play("pass").ready
 
 
@@ -80,7 +83,7 @@ def test_a_server_that_loads_again_gets_one_passing_round_before_they_pause():
 
 def test_a_dead_gpu_is_found_and_blamed_while_a_server_that_was_up_loads_again():
     it = becomes(serving(tick=10).run(100).gpu("gpu_fault"), "loading")
-    assert it.until_dead() <= 6 * MINUTE and it.verdict.live.cause == "gpu_fault"
+    assert it.until_dead() <= 6 * MINUTE and it.verdict.why_not_live.cause == "gpu_fault"
 
 
 def test_a_worker_with_no_port_is_never_moved_for_auto():
@@ -115,7 +118,7 @@ def test_an_app_that_goes_silent_or_breaks_brings_one_round_forward(state):
 def test_a_silent_app_is_down_after_its_own_timeout(given, seconds):
     it = becomes(serving(app_url=URL, tick=10, **given), "silent")
     assert seconds <= it.until_dead() <= seconds + 10
-    assert it.verdict.live.cause == "app_down"
+    assert it.verdict.why_not_live.cause == "app_down"
 
 
 def test_an_app_may_be_silent_for_ever_if_the_user_says_so():
@@ -145,9 +148,12 @@ def test_a_forgotten_servers_wait_is_not_held_against_the_next():
 def test_an_app_that_is_broken_from_the_start_has_its_hour_and_one_passing_round():
     it = started(app="starting", app_url=URL, tick=10).run(MINUTE)
     assert becomes(it, "broken").until_dead() == pytest.approx(HOUR - MINUTE, abs=20)
-    assert it.verdict.live.cause == "app_start_timeout" and len(it.rounds) == 2
+    assert it.verdict.why_not_live.cause == "app_start_timeout" and len(it.rounds) == 2
 
 
 def test_a_dead_gpu_is_found_and_blamed_when_the_app_is_broken_from_the_start():
     it = started(app="starting", app_url=URL, tick=10).run(MINUTE).gpu("gpu_fault")
-    assert becomes(it, "broken").until_dead() <= 6 * MINUTE and it.verdict.live.cause == "gpu_fault"
+    assert (
+        becomes(it, "broken").until_dead() <= 6 * MINUTE
+        and it.verdict.why_not_live.cause == "gpu_fault"
+    )

@@ -23,7 +23,7 @@ UNSTOPPED = {"stop_on_fault": "off"}  # to see what follows if CMD runs on
 def test_one_flake_is_forgiven_and_two_close_ready():
     it = started().play("gpu_fault")
     assert it.ready
-    assert it.play("gpu_busy", "gpu_fault").verdict.ready.cause == "gpu_fault"
+    assert it.play("gpu_busy", "gpu_fault").verdict.why_not_ready.cause == "gpu_fault"
     assert it.play("pass").ready
 
 
@@ -66,10 +66,10 @@ def test_the_users_own_fault_gets_hold_on_top_and_moves_nothing(more):
 
 def test_a_hold_begins_at_the_second_same_fault_and_runs_out():
     it = Life(hold=600).play("gpu_hang", "gpu_hang", "rocm_missing")
-    assert it.verdict.startup
-    assert it.play("rocm_missing").verdict.held and not it.verdict.startup
+    assert it.verdict.why_startup_fails
+    assert it.play("rocm_missing").verdict.held and not it.verdict.why_startup_fails
     assert it.until_dead() == 600
-    assert it.verdict.live.cause == "hold_expired"
+    assert it.verdict.why_not_live.cause == "hold_expired"
     assert it.play("pass").live and it.ready
 
 
@@ -106,7 +106,7 @@ def test_cmd_waits_for_three_passes_after_a_wrong_result_and_the_pause_does_not_
 def test_only_a_workload_that_is_visibly_at_work_excuses_the_proof(outcome, app, has_gpu, stays):
     it = started(app=app, tick=10).workload(has_gpu).gpu(outcome).run(HOUR)
     assert (it.ready, it.live) == (stays, stays)
-    assert stays or it.verdict.ready.cause == it.verdict.live.cause == "stale"
+    assert stays or it.verdict.why_not_ready.cause == it.verdict.why_not_live.cause == "stale"
 
 
 def test_a_round_that_waits_for_cpu_keeps_the_proof_fresh():
@@ -138,7 +138,7 @@ def test_with_no_interval_an_old_proof_does_not_cut_grace_short():
 def test_a_full_card_does_not_excuse_a_gpu_that_gave_a_wrong_result(interval):
     it = serving(interval=interval, **UNSTOPPED).tell(events.SidecarRestarted())
     assert it.play("wrong_result").gpu("gpu_busy").until_dead() < 1200
-    assert it.verdict.live.cause == it.verdict.ready.cause == "wrong_result"
+    assert it.verdict.why_not_live.cause == it.verdict.why_not_ready.cause == "wrong_result"
 
 
 @pytest.mark.parametrize("interval", [0, 60])
@@ -158,7 +158,7 @@ def test_a_round_that_nothing_excuses_begins_the_ten_minutes_again():
 def test_a_gpu_that_fails_three_rounds_in_four_is_moved():
     it = started(reallocate="on").gpu("gpu_fault", "gpu_fault", "gpu_fault", "pass")
     assert it.until_dead() < 15 * MINUTE
-    assert it.verdict.live.cause == it.move.cause == "gpu_flaky"
+    assert it.verdict.why_not_live.cause == it.move.cause == "gpu_flaky"
     assert it.until(lambda: it.stop) == MINUTE
 
 
@@ -207,13 +207,13 @@ def test_a_node_is_never_left_early_over_the_users_own_mistake():
     report = replace(report, checks=(replace(check, findings=(*check.findings, mistake)),))
     for _ in range(5):
         it.tell(events.RoundEnded(report, (), DEADLINES, sleeps=0))
-    assert it.verdict.ready.cause == "gpu_slow" and not it.move
+    assert it.verdict.why_not_ready.cause == "gpu_slow" and not it.move
 
 
 def test_after_a_restart_of_the_sidecar_ready_waits_for_a_round_that_does_not_fail():
     it = started().tell(events.SidecarRestarted())
-    assert it.verdict.ready.cause == "starting"
-    assert it.play("gpu_fault").verdict.ready.cause == "gpu_fault"
+    assert it.verdict.why_not_ready.cause == "starting"
+    assert it.play("gpu_fault").verdict.why_not_ready.cause == "gpu_fault"
     assert it.play("gpu_busy").ready
 
 

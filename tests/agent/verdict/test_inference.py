@@ -11,7 +11,7 @@ def test_a_server_that_does_no_work_is_unready_and_never_asks_for_another_node(c
     life.failing["inference"] = cause  # the last as if the server's error text named it
     assert life.stays(lambda: not life.ready and life.unharmed, 14 * MINUTE)
     assert life.until_dead() <= MINUTE + 2
-    assert (life.verdict.live.cause, life.move) == (cause, None)
+    assert (life.verdict.why_not_live.cause, life.move) == (cause, None)
 
 
 def test_a_stall_brings_the_next_round_forward_and_the_cards_fault_then_comes_first():
@@ -19,7 +19,7 @@ def test_a_stall_brings_the_next_round_forward_and_the_cards_fault_then_comes_fi
     rounds, life.failing["inference"] = len(life.rounds), "app_stalled"
     assert life.until(lambda: len(life.rounds) > rounds) == life.tick
     life.until(lambda: life.move)
-    assert life.verdict.ready.cause == life.move.cause == "gpu_hang"
+    assert life.verdict.why_not_ready.cause == life.move.cause == "gpu_hang"
 
 
 def test_each_first_canary_may_take_app_start_timeout():
@@ -30,4 +30,4 @@ def test_each_first_canary_may_take_app_start_timeout():
     assert life.run(MINUTE).ready
     life.failing["inference"] = "pending"
     assert HOUR <= life.until_dead() <= HOUR + MINUTE
-    assert life.verdict.live.cause == "app_start_timeout"
+    assert life.verdict.why_not_live.cause == "app_start_timeout"

@@ -7,7 +7,7 @@ from tests.agent.verdict.simulation import MINUTE, URL, Life, started
 
 def untouched(it):
     effect = it.owner.snapshot.effect
-    answers = (effect.startup, effect.ready, effect.live)
+    answers = (effect.why_startup_fails, effect.why_not_ready, effect.why_not_live)
     return effect.start_command and not any(answers) and not effect.actions
 
 
@@ -27,9 +27,9 @@ def test_the_verdict_is_the_same_and_has_no_effect(outcomes):
 def test_ready_follows_the_users_own_checks_even_on_a_dead_gpu(mode):
     it = Life(mode=mode, app="silent", app_url=URL, ready_if_model="true").gpu("gpu_hang")
     it.failing = {"ready_if_model": "check_failed", "gpu_use": "cpu_fallback"}
-    assert it.run(4).owner.snapshot.effect.ready.cause == "app_unready"
+    assert it.run(4).owner.snapshot.effect.why_not_ready.cause == "app_unready"
     it.app = "up"
-    assert it.run(4).owner.snapshot.effect.ready.cause == "check_failed"
+    assert it.run(4).owner.snapshot.effect.why_not_ready.cause == "check_failed"
     del it.failing["ready_if_model"]
     assert untouched(it.run(4))
 

@@ -99,7 +99,7 @@ class AnyLife(Machine):
             assert not it.limits.interval or it.now - self.vouched_at <= self._lifetime() + TICK
 
         # Never unready for the GPU's sake, and billed, for ever: at a stretch, or off and on.
-        reason = it.verdict.ready
+        reason = it.verdict.why_not_ready
         for_gpu = it.verdict.started and reason and reason.cause != "app_unready"
         self.unready_for = self.unready_for + TICK if for_gpu and it.live and not it.stop else 0
         assert self.unready_for <= UNREADY_SECONDS + it.limits.hold + self.lifetime

@@ -20,7 +20,7 @@ from tests.agent.verdict.simulation import (
 
 def test_a_wrong_result_stops_a_queue_worker_fails_live_and_moves_it_at_once_and_for_good():
     it = started(reallocate="on").workload(has_gpu=True).play("wrong_result")
-    assert it.stop.cause == it.verdict.live.cause == it.move.cause == "wrong_result"
+    assert it.stop.cause == it.verdict.why_not_live.cause == it.move.cause == "wrong_result"
     assert it.gpu("pass").stays(lambda: not it.ready and not it.live, 10 * MINUTE)
 
 

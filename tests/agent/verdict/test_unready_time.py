@@ -18,7 +18,7 @@ def test_a_closed_gate_fails_live_after_15_minutes_and_asks_for_no_move(gate, ca
     it = started(reallocate="on", tick=10)
     it.failing[gate] = cause
     assert 15 * MINUTE <= it.until_dead() <= 15 * MINUTE + 20
-    assert it.verdict.live.cause == it.verdict.ready.cause == cause and not it.move
+    assert it.verdict.why_not_live.cause == it.verdict.why_not_ready.cause == cause and not it.move
 
 
 @pytest.mark.parametrize("given", [{}, {"app_url": URL}])
@@ -62,7 +62,7 @@ def test_what_may_be_harmless_has_24_hours():
     it = serving(tick=10, interval="1h")
     it.app = "gone"
     assert 24 * HOUR <= it.until_dead() <= 24 * HOUR + 20
-    assert it.verdict.live.cause == "app_unready"
+    assert it.verdict.why_not_live.cause == "app_unready"
 
 
 @pytest.mark.parametrize(
@@ -75,14 +75,14 @@ def test_a_timeout_that_is_set_replaces_the_24_hours_which_count_without_a_break
         it.run(4)
         it.app, it.failing = app, failing
         assert it.run(seconds).live == live
-    assert it.verdict.live.cause == it.verdict.ready.cause
+    assert it.verdict.why_not_live.cause == it.verdict.why_not_ready.cause
 
 
 def test_a_ready_if_that_has_never_passed_has_the_apps_hour():
     it = Life(tick=10, unready_timeout=60, **READY_IF)
     it.failing["ready_if_model"] = "check_failed"
     assert it.play("pass").until_dead() == HOUR
-    assert it.verdict.live.cause == "check_failed"
+    assert it.verdict.why_not_live.cause == "check_failed"
 
 
 def test_an_app_that_is_up_for_4_seconds_in_every_14_minutes_is_moved():
@@ -117,12 +117,12 @@ def test_a_check_that_waits_for_a_loading_server_is_not_counted():
     it.failing["gpu_use"] = "pending"
     assert it.play("pass").stays(lambda: it.live, 50 * MINUTE)
     it.app = "up"
-    assert it.run(20).verdict.ready.cause == "starting"
+    assert it.run(20).verdict.why_not_ready.cause == "starting"
 
 
 def test_a_gate_whose_check_has_stopped_closes():
     it = started(interval=0)
-    reasons = [it.sleep(10).verdict.ready for _ in range(10)]
+    reasons = [it.sleep(10).verdict.why_not_ready for _ in range(10)]
     assert reasons[:9] == [None] * 9 and reasons[9].cause == "agent_error"
 
 
@@ -134,4 +134,4 @@ def test_a_cmd_that_outlives_its_sigterm_has_15_minutes():
 def test_an_app_that_is_down_in_a_hold_is_no_further_fault():
     it = serving(app_url=URL, tick=10).tell(events.Ending(found("fail", "workload_failed"), True))
     it.app = "silent"
-    assert it.stays(lambda: it.live, HOUR) and it.verdict.ready.cause == "workload_failed"
+    assert it.stays(lambda: it.live, HOUR) and it.verdict.why_not_ready.cause == "workload_failed"

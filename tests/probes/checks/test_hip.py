@@ -80,7 +80,7 @@ def test_an_excused_proof_still_reports_the_free_vram(node, monkeypatch):
     node.set("vram_used_mb", 24560 - 300)
     node.set("hipMalloc", "error 999")
     prober = Rounds(node, skip="amd_smi").prober
-    report = prober.round(WorkloadState(app_answers=True), lambda result: None)
+    report = prober.round(WorkloadState(is_at_work=True), lambda result: None)
     assert (report.outcome, report.culprit.cause) == ("inconclusive", "gpu_busy")
     assert report.check("hip").summary == "stopped at stage allocate, 300.0 MiB free"
     assert [reading.is_tight for reading in report.check("hip").readings] == [True]

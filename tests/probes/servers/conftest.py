@@ -12,9 +12,9 @@ from probes.checks import inference
 from probes.checks.row import Memory
 from probes.checks.scan import Scan
 from probes.servers import asking, caller, follower
-from probes.servers.finder import Found
+from probes.servers.finder import RunningServer
 from probes.servers.launch import Launch
-from probes.servers.table import SERVERS
+from probes.servers.table import KINDS
 from probes.workload.processes import Process
 
 
@@ -27,9 +27,9 @@ class Followed:
     def __init__(self, kind, *options, env=None, **given):
         self.now, self.seen, self.env = 0.0, [], env or {}
         self.engine = kind(clock=lambda: self.now)
-        server = next(each for each in SERVERS if kind.command in each.commands)
+        server = next(each for each in KINDS if kind.command in each.commands)
         launch = Launch((kind.command, "--port", str(self.engine.port), *options))
-        self.found = Found(server, Process(os.getpid(), server.name), launch)
+        self.running = RunningServer(server, Process(os.getpid(), server.name), launch)
         self.settings = settings.load({name: str(value) for name, value in given.items()}, {})
         self.answers, self.memory, self.other_results = asking.Answers(), Memory(), {}
         self._older_threads = set(threading.enumerate())
@@ -48,7 +48,7 @@ class Followed:
             for _ in range(5):  # for its health, a reading, a canary, and its health again
                 self._settle()
                 requests = len(self.engine.requests)
-                self.answers = self._asker.ask([self.found], self.now)
+                self.answers = self._asker.ask([self.running], self.now)
                 self._settle()
                 if requests == len(self.engine.requests):
                     break
@@ -58,14 +58,14 @@ class Followed:
 
     @property
     def answer(self):
-        return self.answers.of(self.found)
+        return self.answers.of(self.running)
 
     @property
     def record(self):
-        return self.answers.records[self.found.process.identity]
+        return self.answers.records[self.running.process.identity]
 
     def result(self, **more):
-        choices, app = self.settings.choices(), App(servers=[self.found])
+        choices, app = self.settings.choices(), App(servers=[self.running])
         scan = Scan(None, choices, None, self.memory, self.other_results, now=self.now)
         return inference.check(replace(scan, app=app, answers=self.answers, **more))
 

@@ -22,7 +22,7 @@ from probes.workload.processes import Process
 )
 def test_a_server_is_known_by_its_command(command, name):
     found = finder.recognise(Process(os.getpid(), "", words=tuple(command.split())))
-    assert (found and found.server.name) == name
+    assert (found and found.kind.name) == name
 
 
 @pytest.mark.parametrize(

@@ -256,7 +256,7 @@ def test_an_ollama_that_has_worked_has_no_model_loaded_after_a_restart(follow, n
     server = follow(Ollama)
     server.engine.number = number
     server.run()
-    server.found = replace(server.found, process=replace(server.found.process, program="new"))
+    server.running = replace(server.running, process=replace(server.running.process, program="new"))
     server.run(10)
     assert len(server.engine.canaries) == canaries
 
@@ -388,7 +388,7 @@ def test_sglang_needs_over_a_second_for_its_health_path_also_with_no_thread(foll
 def test_an_ollama_runner_that_has_ended_since_the_scan_is_no_warning(follow):
     server = follow(Ollama)
     with subprocess.Popen(["true"]) as runner:
-        server.found = replace(server.found, children=(Process(runner.pid, "ollama"),))
+        server.running = replace(server.running, children=(Process(runner.pid, "ollama"),))
     assert server.run().findings == ()
 
 

@@ -79,7 +79,7 @@ def test_a_render_node_is_enough_for_vulkan_and_not_for_hip(native):
         ("descendant", True, True),
         ("session", True, True),
         ("none", None, True),
-        ("other_agent", False, False),
+        ("other_rocready", False, False),
     ],
 )
 def test_whose_gpu_counts(native, tie, under_run, under_serve):

@@ -149,6 +149,6 @@ os.wait()
     try:
         eventually(lambda: all(proc.stat(pid).name == "sleep" for pid in (probe, command)))
         ties = {process.pid: process.tie for process in Scanner().everything(None)}
-        assert (ties.get(probe), ties[command]) == (None, "other_agent")
+        assert (ties.get(probe), ties[command]) == (None, "other_rocready")
     finally:
         os.kill(probe, signal.SIGKILL)

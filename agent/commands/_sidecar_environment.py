@@ -1,4 +1,4 @@
-"""A terminal on an instance often has other variables than the agent that runs there."""
+"""A terminal on an instance often has other variables than the sidecar that runs there."""
 
 import sys
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from probes.context import gpu_variables
 from probes.results import printable
 
 
-def agents_variables(report: Mapping[str, Any], env: Mapping[str, str]) -> dict[str, str] | None:
-    """The GPU-related variables of the agent that made this report, if they differ from `env`."""
+def sidecars_variables(report: Mapping[str, Any], env: Mapping[str, str]) -> dict[str, str] | None:
+    """The GPU-related variables of the sidecar that made this report, if they differ from `env`."""
     details = {check["name"]: check.get("details", {}) for check in report["checks"]}
     theirs, ours = details.get(environment.NAME, {}).get("variables"), gpu_variables(env)
     if theirs is None:
@@ -23,5 +23,5 @@ def agents_variables(report: Mapping[str, Any], env: Mapping[str, str]) -> dict[
 def say_that_they_differ(theirs: Mapping[str, str], env: Mapping[str, str], then: str) -> None:
     ours = gpu_variables(env)
     names = sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
-    text = f"this shell's environment differs from the running agent's in {', '.join(names)}"
+    text = f"this shell's environment differs from the running sidecar's in {', '.join(names)}"
     print(f"rocready: {printable(text)}. {then}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""What a row of the table of known servers says."""
+"""What rocready knows about one kind of server, such as vLLM. table.py lists the kinds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ on_cpu_among_several  the same, but the server has several models, so the CPU ma
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerKind:
     name: str
     commands: tuple[str, ...]
     """How its command line starts, without any folder and without `python` or `python -m`."""
