@@ -12,6 +12,7 @@ from agent.verdict.rounds import Rounds
 from agent.verdict.stopping import Stopping, failed_rounds_stop_cmd
 from agent.verdict.unready_time import UnreadyTime
 from agent.verdict.verdict import (
+    SHUTTING_DOWN,
     Ruled,
     Verdict,
     seconds_until_not_live,
@@ -73,7 +74,10 @@ class Instance:
     def judge(self) -> Verdict:
         limits, rounds, start = self.limits, self.rounds, self.rounds.start
         ruled = [] if self.ending_is_held else with_rules(self._conditions())
-        if (start.command_may_start or limits.no_wait) and not self.ending:
+        # A worker that was told to stop finishes its job, and must not commit a wrong one.
+        drains_on_a_wrong_gpu = self.ending == SHUTTING_DOWN and rounds.wrong.recent
+        may_be_stopped = not self.ending or drains_on_a_wrong_gpu
+        if (start.command_may_start or limits.no_wait) and may_be_stopped:
             self._stop_cmd_if_needed(ruled)
         if (stop := self._stopping.stop) and not self.ending_is_held:
             ruled = [*with_rules([stop.condition(self.now)]), *ruled]

@@ -72,6 +72,16 @@ def test_by_default_a_wrong_result_kills_a_worker_and_run_waits_to_be_moved(
     assert not any(line["ready"] for line in changes[stopped:])
 
 
+def test_a_wrong_result_kills_a_worker_that_drains_and_run_leaves_at_once(node, start):
+    agent = start(node, "run", "--", "sh", "-c", f"trap 'echo drains' TERM; echo started; {WORKS}")
+    agent.until(lambda: agent.stdout)
+    agent.process.terminate()
+    agent.until_status(lambda status: status["cause"] == "shutting_down")
+    node.set("hipModuleLaunchKernel", "once corrupt")
+    assert (agent.wait(), agent.stdout) == (137, "started\ndrains\n")
+    assert agent.log[-1]["cause"] == "wrong_result"
+
+
 def test_a_wrong_result_kills_an_app_too_and_run_leaves_once_grace_is_over(
     node, start, mock_server
 ):

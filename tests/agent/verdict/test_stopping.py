@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from agent.state import events
+from agent.verdict.verdict import SHUTTING_DOWN
 from probes.results import found
 from tests.agent.verdict.simulation import (
     DEADLINES,
@@ -122,6 +123,12 @@ def test_before_cmd_has_started_there_is_nothing_to_stop():
     assert it.stop and not it.live and not it.move
 
 
-def test_a_container_that_is_already_ending_is_not_stopped_again():
-    it = started().tell(events.Ending(found("fail", "shutting_down")))
+def test_a_cmd_that_has_ended_is_not_stopped_again():
+    it = started().tell(events.Ending(found("fail", "workload_failed")))
     assert not it.play("wrong_result").stop
+
+
+def test_a_cmd_that_was_told_to_stop_is_cut_short_only_for_a_wrong_result():
+    it = started(stop_on_fault="on").tell(events.Ending(SHUTTING_DOWN))
+    assert not it.gpu("gpu_hang").run(10 * MINUTE).stop
+    assert it.play("wrong_result").verdict.stop.reason == "wrong_result"
