@@ -152,7 +152,7 @@ def test_check_and_bundle_say_when_the_agent_has_another_environment(node, start
     assert node.rocready("check", port=agent.port).stderr == ""
     agents = node.env.pop("LD_LIBRARY_PATH")
     for command in (["check", "--json"], ["bundle", "b.tar.gz"]):
-        assert "agent's in LD_LIBRARY_PATH" in node.rocready(*command, port=agent.port).stderr
+        assert "sidecar's in LD_LIBRARY_PATH" in node.rocready(*command, port=agent.port).stderr
     with tarfile.open(node.root / "b.tar.gz") as archive:
         files = {m.name.split("/")[1]: archive.extractfile(m).read().decode() for m in archive}
     assert agents in files["variables.txt"] and "gfx1100" in files["rocminfo.txt"]
