@@ -1,254 +1,46 @@
-"""The source of dashboard.json, whose queries are too long to read there. Run `make docs`."""
+"""The source of dashboard.json: its panels and their layout. `make docs` writes the JSON."""
 
 import json
 from pathlib import Path
+from typing import Any
+
+from deploy.queries import (
+    CLOSED,
+    GROUP,
+    NOT_READY,
+    SPEEDS,
+    Columns,
+    by_card,
+    hours,
+    hours_not_ready,
+    rate_and_gtt,
+    recent_failures,
+    replicas_by_state,
+    seconds_to_ready,
+    series,
+    share_ready,
+    slow_cards,
+    slow_replicas,
+    unready_replicas,
+    with_fix,
+    with_machine,
+    would_have_done,
+)
 
 PATH = Path(__file__).with_name("dashboard.json")
 SOURCE = {"type": "prometheus", "uid": "${datasource}"}
-GROUP = "project, container_group"
-ON_REPLICA = "on (job, instance)"
 MONEY = "currencyUSD"
 
+Panel = dict[str, Any]
+Row = tuple[int, list[Panel]]
+"""Its height, and its panels from left to right."""
 
-def series(name, *matchers):
-    matchers = ('container_group=~"$group"', *matchers)
-    return f"rocready_{name}{{{', '.join(matchers)}}}"
 
-
-def last(selector, window="$__range"):
-    return f"last_over_time({selector}[{window}])"
-
-
-def before_the_range(selector):
-    """Looks back a day, since the receiver or the node may have been away as the range began."""
-    return f"last_over_time({selector}[1d] offset $__range)"
-
-
-def with_label(query, label, value, where="", matches=""):
-    return f'label_replace({query}, "{label}", "{value}", "{where}", "{matches}")'
-
-
-def first_of(query, label, *sources):
-    """Sets `label` to the first of the labels `sources` that is not empty."""
-    for source in reversed(sources):
-        query = with_label(query, label, "$1", source, "(.+)")
-    return query
-
-
-def with_fix(query, window):
-    """Adds the label `fix` to each row: the one that most replicas gave for its cause."""
-    given = f"{last(series('fix_info'), window)} or on (cause) {last(OUTPUT_CAUSE, window)}"
-    fixes = f"group by (cause, fix) (topk by (cause) (1, count by (cause, fix) ({given})))"
-    return f"({query}) * on (cause) group_left (fix) {fixes} or on (cause) ({query})"
-
-
-# Paid time.
-
-
-def hours(*matchers):
-    """What each counter gained in the range.
-
-    increase() would lose a replica's first sample, and guess past its last. It is used only where
-    a counter went down, as a scraped sidecar's does when it restarts under the same `instance`.
-    """
-    counter = series("instance_seconds_total", *matchers)
-    restarted = f"increase({counter}[$__range]) and resets({counter}[$__range]) > 0"
-    older = f"clamp_min({last(counter)} - {before_the_range(counter)}, 0)"
-    return f"(({restarted} or {older} or {last(counter)}) / 3600)"
-
-
-def hours_by_cause(state):
-    """Adds the fault. Time with no cause has its state as the cause.
-
-    The counter has no fault, and one cause can have several. So a replica's hours go to the fault
-    that this replica gave for the cause, and are split by its samples if it gave more than one.
-    """
-    key = "(job, instance, cause)"
-    each = with_label(hours(f'state="{state}"'), "cause", state, where="cause")
-    samples = f"sum by (job, instance, cause, fault) (count_over_time({FAILED}[$__range]))"
-    share = f"{samples} / on {key} group_left () sum by {key} ({samples})"
-    split = f"{share} * on {key} group_left (state) {each} or on {key} {each}"
-    named = with_label(split, "fault", "unknown", where="fault")
-    routine = "checking|loading|starting|shutting_down"
-    return with_label(named, "fault", "start and stop", "cause", routine)
-
-
-def hours_not_ready():
-    return " or ".join(map(hours_by_cause, ("checking", "loading", "unready")))
-
-
-def share_ready(by=""):
-    paid = f"sum by ({by}) ({hours()})"
-    return f"(sum by ({by}) ({hours(READY)}) or 0 * {paid}) / {paid}"
-
-
-def seconds_to_ready():
-    """For each replica that first became ready in the range."""
-    waited = last(series("instance_seconds_total", 'state=~"checking|loading"'))
-    ready = series("instance_seconds_total", READY)
-    return (
-        f"sum without (state, cause) ({waited}) > 0"
-        f" and {ON_REPLICA} {last(ready)} unless {ON_REPLICA} {before_the_range(ready)}"
-    )
-
-
-# Slow replicas.
-
-
-def replica_rates():
-    """The workload's own rate where PROGRESS gives one, and else a known server's tokens."""
-    tokens = f"rate({series('app_generated_tokens_total')}[30m]) > 0"
-    return f"{series('workload_rate')} or {ON_REPLICA} {tokens}"
-
-
-def with_card(query):
-    card = series("gpu_info", 'gpu="0"')
-    return f"({query}) * {ON_REPLICA} group_left (name) {card}"
-
-
-def of_the_median(rates, peers):
-    """Each of `rates`, divided by the median of three or more `peers` with its group and card."""
-    alike, peers = f"({GROUP}, name)", with_card(peers)
-    median = f"quantile by {alike} (0.5, {peers}) and count by {alike} ({peers}) >= 3"
-    return f"{with_card(rates)} / on {alike} group_left () ({median})"
-
-
-def slow_replicas():
-    """Tokens depend on the requests too, so they count only beside a queue, and must be far off.
-
-    A replica with a queue works as fast as it can, and one with none could only be faster.
-    """
-    own = series("workload_rate")
-    tokens, waiting = series("app_generated_tokens_total"), series("app_requests_waiting")
-    queued = f"(rate({tokens}[2m]) and min_over_time({waiting}[2m]) > 0)[30m:1m]"
-    at_its_limit = f"(avg_over_time({queued}) and count_over_time({queued}) >= 5)"
-    by_tokens = of_the_median(at_its_limit, f"{at_its_limit} or rate({tokens}[30m]) > 0")
-    return f"{of_the_median(own, own)} < 0.8 or ({by_tokens} < 0.5 unless {ON_REPLICA} {own})"
-
-
-def rate_and_gtt(replicas):
-    """Two columns for these replicas."""
-    gtt = f"sum without (gpu) ({series('gpu_gtt_used_bytes')})"
-    return {
-        name: (with_machine(with_card(f"({query}) and {ON_REPLICA} ({replicas})")), unit)
-        for name, query, unit in (("rate", replica_rates(), "short"), ("GTT", gtt, "bytes"))
-    }
-
-
-# A trial group.
-
-
-def would_have_done():
-    """Beside rocready's own actions, what its probes would have made SaladCloud do."""
-    asked = last(series("action", 'cause!="starting"'))
-    unready = series("instance_seconds_total", 'state="unready"', 'cause!="shutting_down"')
-    closed = f"{last(FAILED)} and on (job, instance, cause) {last(unready)}"
-    dead = last(f"({FAILED} and {ON_REPLICA} {series('live')} == 0)", "$__range:1m")
-    actions = (
-        f"{asked} or {with_label(closed, 'action', 'close_ready')}"
-        f" or {with_label(dead, 'action', 'fail_live')}"
-    )
-    observed = last(series("info", 'mode="observe"'))
-    return f"count by ({GROUP}, action, cause, fault) (({actions}) and {ON_REPLICA} {observed})"
-
-
-# The fleet now.
-
-
-def with_machine(query, window="5m"):
-    info = f"topk by (job, instance) (1, {last(series('info'), window)})"
-    return f"({query}) * {ON_REPLICA} group_left (machine_id) {info}"
-
-
-def replicas_by_state():
-    """With MODE=off, a replica is ready though no round has passed."""
-    ready, live, held = series("ready"), series("live"), series("held")
-    waiting = f"(1 - {ready}) * (1 - {held}) * {live}"
-    return {
-        "ready": f"sum({ready} * {live})",
-        "unproven": f"sum({waiting} * (1 - {series('started')}))",
-        "held": f"sum({held} * {live})",
-        "not ready": f"sum({waiting} * {series('started')})",
-        "not live": f"sum(1 - {live})",
-    }
-
-
-def failed_replicas():
-    """Those of the last 30 minutes that did not recover, with their causes.
-
-    What a broken replica's output blames is a further cause.
-    """
-    harmless = (
-        'cause!~"gpu_busy|probe_slow|files_changed|agent_error|stale|starting|app_unready'
-        '|shutting_down"'
-    )
-    failed = last(series("cause", 'status="fail"', harmless), "30m")
-    ready_if = last(series("cause", 'cause="check_failed"', 'fault="unknown"'), "30m")
-    ready, live = last(series("ready"), "30m"), last(series("live"), "30m")
-    unready = f"{failed} unless {ready_if} unless {ON_REPLICA} {ready} == 1"
-    # A broken app has a cause that is otherwise harmless, and a replica can fail /live while ready.
-    any_cause = series("cause", 'status="fail"', 'cause!="shutting_down"')
-    signs = series("app_state", 'state="broken"') + f" or {series('live')} == 0"
-    was_broken = last(f"({any_cause} and {ON_REPLICA} ({signs}))", "30m:30s")
-    broken = f"{was_broken} unless {ON_REPLICA} {ready} * {live} == 1"
-    crashed = last(series("ending", 'cause!="shutting_down"'), "30m")
-    printed = f"{last(OUTPUT_CAUSE, '30m')} and {ON_REPLICA} ({unready} or {broken})"
-    causes = f"{unready} or {broken} or {crashed} or {printed}"
-    return f"group by (job, instance, {GROUP}, cause, fault) ({causes})"
-
-
-def recent_failures():
-    key = f"{GROUP}, cause, fault"
-    each = first_of(with_machine(failed_replicas(), "30m"), "node", "machine_id", "instance")
-    counts = {
-        "nodes": f"count by ({key}) (group by ({key}, node) ({each}))",
-        "starts": f"count by ({key}) ({each})",
-    }
-    return {name: (with_fix(query, "30m"), "short") for name, query in counts.items()}
-
-
-def unready_replicas():
-    """Each with the share of its last 30 minutes, and with its app's state if it has an app."""
-    share = f"(1 - avg_over_time({series('ready')}[30m]))"
-    each = f"({CLOSED}) * {ON_REPLICA} group_left () {share}"
-    app = with_label(series("app_state"), "app", "$1", "state", "(.+)")
-    return with_machine(f"{each} * {ON_REPLICA} group_left (app) {app} or {ON_REPLICA} {each}")
-
-
-def by_card(figure):
-    return f"{series('gpu_info')} * on (job, instance, gpu) group_left () {series(figure)}"
-
-
-def slow_cards():
-    """As the alert RocreadyGpuSlow, which leaves out the bandwidth of the PCIe slot too."""
-    figures = " or ".join(with_label(by_card(SPEEDS[n][0]), "figure", n) for n in list(SPEEDS)[:2])
-    speed = f"(({figures}) and {ON_REPLICA} {series('started')} == 1)"
-    alike = "(name, gfx, figure)"
-    replicas = f"count by {alike} (group by (name, gfx, figure, instance) {speed})"
-    median = f"quantile by {alike} (0.5, {speed}) and {replicas} >= 5"
-    return with_machine(f"{speed} / on {alike} group_left () ({median}) < 0.7")
-
-
-READY, NOT_READY = 'state="ready"', 'state!="ready"'
-FAILED = series("cause", 'status="fail"')
-OUTPUT_CAUSE = series("output_cause")
-CLOSED = f"{FAILED} and {ON_REPLICA} {series('ready')} == 0"
-SPEEDS = {
-    "FP32 rate": ("gpu_compute_flops", "flops"),
-    "VRAM bandwidth": ("gpu_memory_bandwidth_bytes_per_second", "Bps"),
-    "Host-to-GPU bandwidth": ("gpu_copy_bandwidth_bytes_per_second", "Bps"),
-}
-
-
-# The layout.
-
-
-def panel(kind, title, description, values, **more):
-    """`values` is {name: (query, unit)}. A name is a legend, or the heading of a column."""
+def panel(kind: str, title: str, description: str, values: Columns, **more: Any) -> Panel:
     targets, overrides = [], []
     for ref, (name, (query, unit)) in zip("ABCDEFGH", values.items(), strict=False):
         instant = kind != "timeseries"
-        target = {"refId": ref, "expr": query, "legendFormat": name}
+        target: dict[str, Any] = {"refId": ref, "expr": query, "legendFormat": name}
         target |= {"instant": instant, "range": not instant}
         properties = [{"id": "unit", "value": unit}]
         matcher = {"id": "byFrameRefID", "options": ref}
@@ -268,18 +60,18 @@ def panel(kind, title, description, values, **more):
     }
 
 
-def stat(title, description, values):
+def stat(title: str, description: str, values: Columns) -> Panel:
     options = {"textMode": "value_and_name", "colorMode": "none", "graphMode": "none"}
     return panel("stat", title, description, values, options=options)
 
 
-def stacked(title, description, queries):
+def stacked(title: str, description: str, queries: dict[str, str]) -> Panel:
     look = {"decimals": 0, "custom": {"fillOpacity": 40, "stacking": {"mode": "normal"}}}
     values = {legend: (query, "short") for legend, query in queries.items()}
     return panel("timeseries", title, description, values, defaults=look)
 
 
-def table(title, description, values, descending=True):
+def table(title: str, description: str, values: Columns, descending: bool = True) -> Panel:
     """Sorted by its first value."""
     columns = ["Value"] if len(values) == 1 else [f"Value #{ref}" for ref in "ABCDEFGH"]
     organize = {
@@ -294,7 +86,7 @@ def table(title, description, values, descending=True):
     return panel("table", title, description, values, **more)
 
 
-def paid_time_rows():
+def paid_time_rows() -> list[Row]:
     paid = f"sum({hours()})"
     by_cause = with_fix(f"sum by (state, cause, fault) ({hours_not_ready()}) > 0", "$__range")
     rest = f"(sum({hours(NOT_READY)}) or 0 * {paid})"
@@ -380,7 +172,7 @@ def paid_time_rows():
     return [(4, totals), (8, causes), (7, rates), (7, rollout)]
 
 
-def present_rows():
+def present_rows() -> list[Row]:
     warnings = series("finding", 'severity="warn"')
     speeds = {
         name: (f"quantile by (name, gfx) (0.5, {by_card(figure)})", unit)
@@ -432,8 +224,9 @@ def present_rows():
     return [(7, [failures]), (8, graphs), (7, [replicas, warned]), (7, cards)]
 
 
-def text():
-    panels, top = [], 0
+def text() -> str:
+    panels: list[Panel] = []
+    top = 0
     for height, row in (*present_rows(), *paid_time_rows()):
         width = 24 // len(row)
         for column, each in enumerate(row):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from deploy.dashboard import SPEEDS
+from deploy.queries import SPEEDS
 from tests.deploy.replay import relabelled, replay
 from tests.rig.agent import eventually
 from tests.rig.build import PROJECT
