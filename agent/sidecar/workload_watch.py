@@ -119,9 +119,15 @@ class WorkloadWatch:
         cost = min(self._costs)  # a scan that meets many new processes says little about the next
         if self._command_is_new(now, NEW_COMMAND_SECONDS):
             return max(QUICK_SECONDS, self._costs[-1] / QUICK_SHARE)
-        objects = any(result.status in ("fail", "pending") for result in self._results)
-        usual = ALL_WELL_SCAN_SECONDS if self._app.state == "up" and not objects else SCAN_SECONDS
+        usual = ALL_WELL_SCAN_SECONDS if self._all_is_well() else SCAN_SECONDS
         return max(usual, min(cost / SHARE_OF_A_CORE, SLOWEST_SECONDS))
+
+    def _all_is_well(self) -> bool:
+        """An app with no GPU may take it for one short job, and gpu_use must not miss that. A known
+        server is different: it says itself where its model is."""
+        gpu_is_settled = self._app.servers or (self._seen and self._seen.workload.may_have_gpu)
+        objects = any(result.status in ("fail", "pending") for result in self._results)
+        return self._app.state == "up" and bool(gpu_is_settled) and not objects
 
     def _command_is_new(self, now: float, seconds: float) -> bool:
         seen_at = self._memory.command_seen_at

@@ -31,6 +31,9 @@ class Answers:
     """By the identity of each server's process."""
     records: Mapping[Hashable, Record] = field(default_factory=dict)
     """Of the work of each server that has been up, by the same key."""
+    just_failed: frozenset[Hashable] = frozenset()
+    """The servers whose latest answer was not "up", though a first failure is forgiven. One may
+    have replaced the child that listens, which only a scan can find."""
 
     def of(self, server: RunningServer) -> Answer | None:
         return self.servers.get(server.process.identity)
@@ -46,7 +49,8 @@ class Answers:
         """A value that changes when the checks should run at once, and not with every counter."""
         records = [(each.awaits_first, each.is_failing) for each in self.records.values()]
         answers = filter(None, (self.url, *self.servers.values()))
-        return self.url, self.servers, records, [each.waited >= LATE_SECONDS for each in answers]
+        late = [each.waited >= LATE_SECONDS for each in answers]
+        return self.url, self.servers, self.just_failed, records, late
 
 
 @dataclass
@@ -102,7 +106,8 @@ class Asker:
                 record = state.follower.record
                 # After a first canary has loaded a model, /ready also waits to hear where it went.
                 records[key] = record if answer else replace(record, awaits_first=True)
-        return Answers(servers=answers, records=records)
+        failed = (key for key, state in self._servers.items() if state.caller.just_failed)
+        return Answers(servers=answers, records=records, just_failed=frozenset(failed))
 
     def _ask_server(self, server: RunningServer, state: _ServerState, now: float) -> None:
         if not (state.socket and sockets.is_held(*state.socket)):

@@ -1,4 +1,4 @@
-"""Reads /proc, where psutil cannot do the job or is too slow to run every two seconds.
+"""Reads /proc, where psutil cannot do the job or is too slow to run every few seconds.
 
 In CPU time, psutil takes 67 ms to list 290 processes and `stats` takes 9; for the mappings of a
 process as large as torch it takes 110 ms and `mappings` takes 3. It lists no open device, and it

@@ -7,6 +7,7 @@ import pytest
 
 from agent.state import events
 from probes.servers.work import Record
+from tests.rig import build
 from tests.rig.agent import free_port
 from tests.rig.watched import ON_GPU
 
@@ -46,6 +47,36 @@ def test_a_new_answer_brings_a_scan_at_once(watch, mock_server):
     assert watched.step()["app"]["status"] == "pass"
     watched.run(6)
     assert len(watched.scans) == scans + 1
+
+
+@pytest.mark.parametrize(("command", "seconds"), [(ON_GPU, 6), ("python3 app.py", 2)])
+def test_an_app_that_is_up_is_scanned_less_often_only_if_it_has_the_gpu(
+    watch, mock_server, command, seconds
+):
+    watched = watch(f"exec {command}", app_url=mock_server(200).url)
+    watched.wait_for("started")
+    watched.until_ready()
+    watched.run(30)
+    assert watched.scans[-1] - watched.scans[-2] == seconds
+
+
+def test_a_server_that_replaces_the_child_that_listens_stays_ready(watch, node):
+    port = free_port()
+    node.write("front.py", (build.STANDINS / "server.py").read_text())
+    node.write(
+        "parent/vllm",
+        "import ctypes, os\n"
+        "ctypes.CDLL(os.environ['SIM_NODE'] + '/libamdhip64.so').hipInit(0)\n"
+        f"while True: os.system('python3 front.py --port {port}')\n",
+    )
+    watched = watch(f"exec python3 parent/vllm serve m --port {port}", skip="inference")
+    child = watched.wait_for("listening")
+    watched.until_ready()
+    watched.run(20)
+    watched.until(lambda _: watched.scans[-1] == watched.now)
+    watched.kill(child)
+    watched.wait_for("listening", 2)
+    assert [watched.step()["ready"] for _ in range(5)] == [True] * 5
 
 
 def test_the_gates_close_if_the_thread_that_watches_is_stuck(watch):
