@@ -138,6 +138,9 @@ class Supervisor:
             self._publish(stopped_for_fault=True, code_for_fault=int(code))
             if seconds_until_kill:  # not through `forward`, which would count it as a stop request
                 signals.send(self._command.pid, signal.SIGTERM)
+        elif self._shutdown and not self._shutdown.finished and not seconds_until_kill:
+            message = "ROCREADY_STOP_ON_FAULT kills what is still finishing: a result was wrong"
+            self._log.write("error", message, cause="wrong_result")
         if self._shutdown:  # a wrong result also cuts short a stop that is under way
             self._shutdown.kill_at = min(self._shutdown.kill_at, self._now + seconds_until_kill)
         if self._status.stopped_for_fault and self._command_is_running:

@@ -75,8 +75,8 @@ class Instance:
         limits, rounds, start = self.limits, self.rounds, self.rounds.start
         ruled = [] if self.ending_is_held else with_rules(self._conditions())
         # A worker that was told to stop finishes its job, and must not commit a wrong one.
-        drains_on_a_wrong_gpu = self.ending == SHUTTING_DOWN and rounds.wrong.recent
-        may_be_stopped = not self.ending or drains_on_a_wrong_gpu
+        may_be_draining = self.ending == SHUTTING_DOWN or self._stopping.stop
+        may_be_stopped = not self.ending or (may_be_draining and rounds.wrong.recent)
         if (start.command_may_start or limits.no_wait) and may_be_stopped:
             self._stop_cmd_if_needed(ruled)
         if (stop := self._stopping.stop) and not self.ending_is_held:

@@ -23,7 +23,7 @@ def main(fault=""):
             faults[fault][1](node)
         port = os.environ.get("ROCREADY_PORT", "9839")
         env = node.environment(port=port, interval="10s") | {"TERM": os.environ.get("TERM", "")}
-        print("SIMULATED NODE: the agent is real, and the GPU, ROCm and torch are stand-ins.")
+        print("SIMULATED NODE: rocready is real, and the GPU, ROCm and torch are stand-ins.")
         print("\n$ rocready check", flush=True)
         subprocess.run([ROCREADY, "check"], env=env)
         print(

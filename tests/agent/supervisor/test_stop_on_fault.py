@@ -82,6 +82,17 @@ def test_a_wrong_result_kills_a_worker_that_drains_and_run_leaves_at_once(node, 
     assert agent.log[-1]["cause"] == "wrong_result"
 
 
+def test_a_wrong_result_kills_a_job_that_drains_after_cmd_has_exited(node, start):
+    agent = start(node, "run", "--", "sh", "-c", WORKER % ":")
+    agent.until(lambda: agent.stdout)
+    agent.process.terminate()
+    agent.until(lambda: "job" in agent.stdout)
+    node.set("hipModuleLaunchKernel", "once corrupt")
+    assert agent.wait() == 0 and not is_running(int(agent.stdout.split()[0]))
+    [killed] = [line for line in agent.log if "kills what is still finishing" in line["message"]]
+    assert killed["cause"] == "wrong_result"
+
+
 def test_a_wrong_result_kills_an_app_too_and_run_leaves_once_grace_is_over(
     node, start, mock_server
 ):

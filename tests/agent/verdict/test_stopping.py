@@ -132,3 +132,10 @@ def test_a_cmd_that_was_told_to_stop_is_cut_short_only_for_a_wrong_result():
     it = started(stop_on_fault="on").tell(events.Ending(SHUTTING_DOWN))
     assert not it.gpu("gpu_hang").run(10 * MINUTE).stop
     assert it.play("wrong_result").verdict.stop.reason == "wrong_result"
+
+
+def test_a_job_that_outlives_a_cmd_that_we_stopped_is_killed_for_a_wrong_result():
+    it = started(stop_on_fault="on").gpu("gpu_hang").run(10 * MINUTE)
+    assert it.verdict.stop.reason == "failed_rounds"
+    it.tell(events.Ending(it.verdict.stop.finding))
+    assert it.play("wrong_result").verdict.stop.reason == "wrong_result"
