@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import psutil
@@ -24,6 +24,13 @@ for order in sys.stdin:
     for _ in range(int(count)):
         os.write(1, line * int(lines))
         pause and time.sleep(pause)
+"""
+# The least that a Python program can do to pass each line on at once.
+COPIER = """
+import os, subprocess, sys
+command = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE)
+while data := os.read(command.stdout.fileno(), 65536):
+    os.write(1, data)
 """
 LINE_BYTES, BLOCK_LINES = 64, 1024
 
@@ -63,6 +70,12 @@ def _started(*prefix: str, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
         yield process
 
 
+def _percent_of_a_core(pids: list[int], meanwhile: Callable[[], object]) -> float:
+    began, before = time.monotonic(), cpu_seconds(*pids)
+    meanwhile()
+    return 100 * (cpu_seconds(*pids) - before) / (time.monotonic() - began)
+
+
 def pass_through() -> Iterator[Figure]:
     port = free_port()
     with contextlib.ExitStack() as stack:
@@ -81,14 +94,17 @@ def pass_through() -> Iterator[Figure]:
         measured, met = f"{line:.3f} ms ({line - base:+.3f})", line - base < 1
         yield Figure("One line of CMD's output", measured, f"{base:.3f} ms", "under +1", met)
 
-        def cpu(lines: int) -> float:
-            began, before = time.monotonic(), cpu_seconds(*pids)
-            ours.print(lines, pause=0.01) if lines else time.sleep(4)
-            return 100 * (cpu_seconds(*pids) - before) / (time.monotonic() - began)
-
-        busy, idle = medians(lambda: cpu(400), lambda: cpu(0), samples=3)
-        name, silent = "CPU at 100 lines a second, with PROGRESS", f"{idle:.2f}% with no output"
-        yield Figure(name, f"{busy:.2f}% of a core", silent, "under 1%", busy < 1)
+        copier = stack.enter_context(_started(sys.executable, "-c", COPIER))
+        copied = Printer(copier)
+        busy, idle, least = medians(
+            lambda: _percent_of_a_core(pids, lambda: ours.print(400, pause=0.01)),
+            lambda: _percent_of_a_core(pids, lambda: time.sleep(4)),
+            lambda: _percent_of_a_core([copier.pid], lambda: copied.print(400, pause=0.01)),
+            samples=3,
+        )
+        name = "CPU at 100 lines a second, with PROGRESS"
+        baselines = f"{idle:.2f}% with no output; a bare Python copy loop {least:.2f}%"
+        yield Figure(name, f"{busy:.2f}% of a core", baselines, "under 1%", busy < 1)
 
         rate, base = medians(ours.megabytes_a_second, bare.megabytes_a_second, samples=3)
         name = "CMD's output, at full speed"

@@ -32,7 +32,7 @@ def post(port, path, **body):
 @contextlib.contextmanager
 def engine_frozen(agent):
     """Stops llama-server's main thread. Its other threads go on answering HTTP."""
-    (pid,) = (each.pid for each in agent.descendants() if each.name() == "llama-server")
+    (pid,) = (each.pid for each in agent.descendants_named("llama-server"))
     ptrace = ctypes.CDLL(None).ptrace
 
     def freeze():

@@ -158,6 +158,14 @@ class Agent:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def descendants_named(self, text):
+        """Those with this text in their name."""
+        found = []
+        for process in self.descendants():
+            with contextlib.suppress(psutil.NoSuchProcess):  # children come and go
+                found += [process] if text in process.name() else []
+        return found
+
     def descendant(self, argument):
         """Waits for a process with this word in its command line or title."""
 

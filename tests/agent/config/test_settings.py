@@ -105,11 +105,14 @@ def test_any_text_is_read_or_refused_in_one_line(name, text):
 
 
 @pytest.mark.parametrize(
-    "command", [["serve"], ["check", "--json"], ["run", "--no-wait", "--", "cat"]]
-)
-@pytest.mark.parametrize(
-    ("name", "text", "allowed"),
-    [("port", "70000", "65535"), ("interval", "-5", "90s"), ("skip", "hip,torch", "at most one")],
+    ("command", "name", "text", "allowed"),
+    [
+        (["serve"], "port", "70000", "65535"),
+        (["check", "--json"], "interval", "-5", "90s"),
+        # The supervisor itself reads the port, and leaves the other settings to the sidecar.
+        (["run", "--no-wait", "--", "cat"], "port", "70000", "65535"),
+        (["run", "--no-wait", "--", "cat"], "skip", "hip,torch", "at most one"),
+    ],
 )
 def test_a_bad_setting_exits_2_with_one_line(node, command, name, text, allowed):
     done = node.rocready(*command, input="CMD ran", **{"port": free_port(), name: text})

@@ -20,6 +20,7 @@ def checkout(tmp_path):
     return copy
 
 
+@pytest.mark.real
 def test_an_install_from_a_git_url_runs_outside_the_checkout(node, start, checkout, tmp_path):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "all"]):

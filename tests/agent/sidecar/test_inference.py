@@ -36,7 +36,7 @@ def test_a_stall_closes_ready_and_shows_in_the_series_the_page_and_the_log(node,
     agent.until(lambda: agent.metrics()["rocready_app_generated_tokens_total"] >= 2)
     assert agent.metrics()["rocready_app_info{server=vllm}"] == 1
 
-    server = next(p for p in agent.descendants() if p.name() == "vllm")
+    [server] = agent.descendants_named("vllm")
     server.send_signal(signal.SIGUSR1)
     agent.until_status(lambda status: "it is the server that hung" in str(status["evidence"]))
     assert (agent.get("/ready").text.split()[0].rstrip(":"), agent.code("/live")) == (

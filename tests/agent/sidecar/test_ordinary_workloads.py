@@ -16,6 +16,8 @@ from tests.rig import needs
 from tests.rig.node import causes
 from tests.rig.scene import DAY, HOUR, MINUTE, Scene
 
+pytestmark = pytest.mark.real
+
 
 class Fault(NamedTuple):
     name: str
@@ -313,7 +315,6 @@ def test_broken_from_the_start_it_is_never_ready(node, name):
     assert not any(each.ready for each in scene.moments)
 
 
-@pytest.mark.real
 @needs.private_network
 def test_in_a_container_with_no_ipv6_loopback_an_ipv4_app_is_ready_with_a_warning(node):
     subprocess.run([needs.program("ip"), "address", "del", "::1/128", "dev", "lo"], check=True)

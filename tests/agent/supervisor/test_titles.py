@@ -35,7 +35,7 @@ def test_pkill_matches_neither_the_supervisor_nor_the_sidecar_nor_a_probe(
     else:
         agent.until(lambda: node.calls("hipInit"))
     agent.until(lambda: agent.stdout == "waiting\n")
-    ours = [process for process in agent.descendants() if "rocready" in process.name()]
+    ours = agent.descendants_named("rocready")
     titles = [" ".join(process.cmdline()).strip() for process in ours]
     expected = ["rocready init", "rocready sidecar", "rocready-probe hip_proof"]
     assert titles == {"enforce": expected, "off": expected[:2], "serve": expected[1:]}[how]
