@@ -5,6 +5,7 @@ stream has its own thread, so a stream that is full holds up neither the other n
 """
 
 import contextlib
+import mmap
 import os
 import select
 import signal
@@ -31,6 +32,9 @@ class Copier:
         """For our own log lines. They go between CMD's writes, and not into the ring."""
         self._woken, self._wake = _pipe()
         self._reading = threading.Lock()
+        self._buffer = memoryview(mmap.mmap(-1, _LARGEST_PIPE, mmap.MAP_PRIVATE))
+        """`os.read` would allocate a whole pipe's worth for each short line and then shrink it,
+        which fragments the heap by megabytes. A page of this costs nothing until it is used."""
         self._unwritten: deque[bytes] = deque()
         """What has been read from CMD, and is in the ring, but not yet in the stream."""
         self._line_is_open = False
@@ -80,8 +84,12 @@ class Copier:
         self._pass_on_the_broken_pipe()
 
     def _read_command(self, size: int = _PIPE_BYTES) -> None:
-        with self._reading:
-            if not self._reader_is_gone and (data := _read(self._from_command, size)):
+        """Empties a pipe of that size, so that no line of ours lands inside one write of CMD's."""
+        with self._reading, contextlib.suppress(BlockingIOError):
+            if self._reader_is_gone:
+                return
+            length = os.readv(self._from_command, [self._buffer[:size]])
+            if data := bytes(self._buffer[:length]):
                 self._ring.write(self._stream, data)
                 self._bytes_read += len(data)
                 self._unwritten.append(data)
@@ -138,9 +146,8 @@ def _pipe() -> tuple[int, int]:
     return read, write
 
 
-def _read(pipe: int, size: int = _PIPE_BYTES) -> bytes:
-    """Empties a pipe of that size, so that a line of ours never lands inside one write of CMD's."""
+def _read(pipe: int) -> bytes:
     try:
-        return os.read(pipe, size)
+        return os.read(pipe, _PIPE_BYTES)
     except BlockingIOError:
         return b""
