@@ -32,9 +32,7 @@ class Copier:
         """For our own log lines. They go between CMD's writes, and not into the ring."""
         self._woken, self._wake = _pipe()
         self._reading = threading.Lock()
-        self._buffer = memoryview(mmap.mmap(-1, _LARGEST_PIPE, mmap.MAP_PRIVATE))
-        """`os.read` would allocate a whole pipe's worth for each short line and then shrink it,
-        which fragments the heap by megabytes. A page of this costs nothing until it is used."""
+        self._command_buffer, self._own_buffer = _buffer(_LARGEST_PIPE), _buffer(_PIPE_BYTES)
         self._unwritten: deque[bytes] = deque()
         """What has been read from CMD, and is in the ring, but not yet in the stream."""
         self._line_is_open = False
@@ -70,11 +68,12 @@ class Copier:
         poll.register(self._stream, 0)  # reports only that its reader has gone
         with contextlib.suppress(ConnectionError):
             while self._stream not in (ready := dict(poll.poll())):
-                is_last_turn = self._woken in ready and _CLOSE in _read(self._woken)
+                why = _read(self._woken, self._own_buffer) if self._woken in ready else b""
+                is_last_turn = _CLOSE in why
                 if self._from_command in ready:
                     self._read_command()
                 has_lines = self._from_log in ready or is_last_turn
-                our_lines = _read(self._from_log) if has_lines else b""
+                our_lines = _read(self._from_log, self._own_buffer) if has_lines else b""
                 self._write_command_text()  # first, since our lines may be about it
                 if our_lines:
                     self._write(b"\n" + our_lines if self._line_is_open else our_lines)
@@ -85,11 +84,9 @@ class Copier:
 
     def _read_command(self, size: int = _PIPE_BYTES) -> None:
         """Empties a pipe of that size, so that no line of ours lands inside one write of CMD's."""
-        with self._reading, contextlib.suppress(BlockingIOError):
-            if self._reader_is_gone:
-                return
-            length = os.readv(self._from_command, [self._buffer[:size]])
-            if data := bytes(self._buffer[:length]):
+        with self._reading:
+            buffer = self._command_buffer[:size]
+            if not self._reader_is_gone and (data := _read(self._from_command, buffer)):
                 self._ring.write(self._stream, data)
                 self._bytes_read += len(data)
                 self._unwritten.append(data)
@@ -146,8 +143,15 @@ def _pipe() -> tuple[int, int]:
     return read, write
 
 
-def _read(pipe: int) -> bytes:
+def _buffer(size: int) -> memoryview:
+    """Its pages cost no memory until they are used."""
+    return memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+
+
+def _read(pipe: int, buffer: memoryview) -> bytes:
+    """`os.read` would allocate a whole pipe's worth for each short line, and then shrink it. That
+    fragments the heap by megabytes."""
     try:
-        return os.read(pipe, _PIPE_BYTES)
+        return bytes(buffer[: os.readv(pipe, [buffer])])
     except BlockingIOError:
         return b""
