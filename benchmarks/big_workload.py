@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from benchmarks.measure import Figure, cpu_seconds, simulated_node
+from benchmarks.measure import Figure, percent_of_a_core, simulated_node
 from tests.rig import needs
 from tests.rig.agent import Agent
 from tests.rig.servers import MockServer
@@ -50,7 +50,5 @@ def _beside(script: str) -> float:
             agent.until_code("/ready", 200)
             sidecar = agent.sidecar()
             time.sleep(SETTLING_SECONDS)
-            pids = (sidecar.pid, sidecar.ppid())
-            began, spent = time.monotonic(), cpu_seconds(*pids)
-            time.sleep(MEASURED_SECONDS)
-            return 100 * (cpu_seconds(*pids) - spent) / (time.monotonic() - began)
+            pids = [sidecar.pid, sidecar.ppid()]
+            return percent_of_a_core(pids, lambda: time.sleep(MEASURED_SECONDS))

@@ -80,6 +80,12 @@ def cpu_seconds(*pids: int) -> float:
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)  # clock_getcpuclockid(pid)
 
 
+def percent_of_a_core(pids: list[int], meanwhile: Callable[[], object]) -> float:
+    began, before = time.monotonic(), cpu_seconds(*pids)
+    meanwhile()
+    return 100 * (cpu_seconds(*pids) - before) / (time.monotonic() - began)
+
+
 def wrk(port: int, path: str, connections: int, seconds: int = 3) -> tuple[float, float]:
     """Requests a second, and the 99th percentile in milliseconds."""
     command = [needs.program("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s", "--latency"]

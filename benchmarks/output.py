@@ -5,12 +5,19 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import psutil
 
-from benchmarks.measure import Figure, cpu_seconds, medians, resident, simulated_node, wait_for_200
+from benchmarks.measure import (
+    Figure,
+    medians,
+    percent_of_a_core,
+    resident,
+    simulated_node,
+    wait_for_200,
+)
 from tests.rig import needs
 from tests.rig.agent import free_port
 from tests.rig.node import ROCREADY
@@ -70,12 +77,6 @@ def _started(*prefix: str, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
         yield process
 
 
-def _percent_of_a_core(pids: list[int], meanwhile: Callable[[], object]) -> float:
-    began, before = time.monotonic(), cpu_seconds(*pids)
-    meanwhile()
-    return 100 * (cpu_seconds(*pids) - before) / (time.monotonic() - began)
-
-
 def pass_through() -> Iterator[Figure]:
     port = free_port()
     with contextlib.ExitStack() as stack:
@@ -97,9 +98,9 @@ def pass_through() -> Iterator[Figure]:
         copier = stack.enter_context(_started(sys.executable, "-c", COPIER))
         copied = Printer(copier)
         busy, idle, least = medians(
-            lambda: _percent_of_a_core(pids, lambda: ours.print(400, pause=0.01)),
-            lambda: _percent_of_a_core(pids, lambda: time.sleep(4)),
-            lambda: _percent_of_a_core([copier.pid], lambda: copied.print(400, pause=0.01)),
+            lambda: percent_of_a_core(pids, lambda: ours.print(400, pause=0.01)),
+            lambda: percent_of_a_core(pids, lambda: time.sleep(4)),
+            lambda: percent_of_a_core([copier.pid], lambda: copied.print(400, pause=0.01)),
             samples=3,
         )
         name = "CPU at 100 lines a second, with PROGRESS"
