@@ -9,7 +9,7 @@ from agent.config.settings import Settings
 from agent.state.latest import Latest
 from agent.state.owner import State
 from agent.verdict.app import AppGate
-from agent.verdict.gates import Gate, ReadyIfGate
+from agent.verdict.gates import SILENT_SECONDS, Gate, ReadyIfGate
 from agent.verdict.instance import Instance
 from agent.verdict.limits import Limits
 from probes.checks import app
@@ -17,8 +17,6 @@ from probes.checks.row import Check
 from probes.context import Choices
 from probes.results import CheckResult, Report
 from probes.round import round_rows, rows_beside_rounds
-
-GATE_SECONDS = 60.0  # several times the longest gap between two runs of any gate's check
 
 
 def first_state(
@@ -62,7 +60,7 @@ def _limits(settings: Settings, supervised: bool) -> Limits:
         app_start_timeout=settings.app_start_timeout,
         app_down_timeout=settings.app_down_timeout,
         unready_timeout=settings.unready_timeout,
-        gate_timeout=GATE_SECONDS + settings.timeout,
+        gate_timeout=SILENT_SECONDS + settings.timeout,
         stop_on_fault=settings.stop_on_fault if supervised else "off",
         dry_run=settings.mode != "enforce",
         no_wait=settings.no_wait,

@@ -14,6 +14,7 @@ from agent.clock import AwakeClock
 from agent.logs import Log
 from agent.state import events
 from agent.state.owner import Owner
+from agent.verdict.gates import REPEAT_SECONDS
 from agent.verdict.workload import Workload
 from probes.app.app import App, AppMemory
 from probes.app.at_url import AppAtUrl
@@ -41,7 +42,6 @@ ALL_WELL_SCAN_SECONDS = 6.0
 NEW_COMMAND_SECONDS, QUICK_SECONDS, QUICK_SHARE = 3.0, 0.05, 0.2
 # /ready waits this long for CMD, so that an entrypoint has reached its `exec` when it is judged.
 FIRST_LOOK_SECONDS = 0.3
-REPEAT_SECONDS = 15.0  # a gate closes if its check falls silent, so results are repeated
 
 
 @dataclass
@@ -108,12 +108,15 @@ class WorkloadWatch:
             self._scan(install, pid, too_early)
             self._costs.append(time.thread_time() - began)
             self._scan_at = now + self._seconds_to_next_scan(now)
-        if self._results != self._told or now >= self._repeat_at:
-            self._owner.tell(events.Checked(self._results))
-            self._told, self._repeat_at = self._results, now + REPEAT_SECONDS
+        self._tell_results()
         if install is None or too_early:
             return QUICK_SECONDS
         return max(0.0, min(self._ask_at, self._scan_at) - time.monotonic())
+
+    def _tell_results(self) -> None:
+        if self._results != self._told or self._owner.snapshot.age >= self._repeat_at:
+            self._owner.tell(events.Checked(self._results))
+            self._told, self._repeat_at = self._results, self._owner.snapshot.age + REPEAT_SECONDS
 
     def _seconds_to_next_scan(self, now: float) -> float:
         cost = min(self._costs)  # a scan that meets many new processes says little about the next

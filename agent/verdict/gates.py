@@ -7,6 +7,12 @@ from agent.verdict.condition import Condition
 from probes.diagnosis import first_to_fix
 from probes.results import CheckResult, Finding, found
 
+# Both are in seconds awake, as `Snapshot.age` counts them.
+REPEAT_SECONDS = 15.0
+"""A check reports this often even if its result is the same, to show that it still runs."""
+SILENT_SECONDS = 60.0
+"""A gate closes when its check has not reported for this long, plus ROCREADY_TIMEOUT."""
+
 
 @dataclass
 class Gate:

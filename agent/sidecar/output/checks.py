@@ -15,15 +15,13 @@ from agent.sidecar.threads import repeat
 from agent.state import events
 from agent.state.owner import Owner
 from agent.state.snapshot import Snapshot
+from agent.verdict.gates import REPEAT_SECONDS
 from probes.checks import table
 from probes.checks.row import Check
 from probes.results import CheckResult
 
 # Between two looks. PROGRESS must be matched before newer text overwrites it in the ring.
 PROGRESS_SECONDS, OUTPUT_SECONDS = 1.0, 5.0
-REPEAT_SECONDS = 15.0
-"""A result in which only figures have changed is told this often, since each telling costs a
-snapshot. It must be told at all, because a gate closes if its check falls silent."""
 _NOT_READ = "CMD's output is not read: that needs `rocready run`, and output that is not a terminal"
 
 Look = Callable[[Snapshot, float, bool], CheckResult]
@@ -67,7 +65,8 @@ def seconds_awake(snapshot: Snapshot, time_since_boot: float) -> float:
 
 
 class Teller:
-    """Passes a result on at once if it could change the verdict, and else every REPEAT_SECONDS."""
+    """Passes a result on at once if it could change the verdict. Each telling costs a snapshot, so
+    a result in which only figures have changed waits for REPEAT_SECONDS."""
 
     def __init__(self, tell: Callable[[events.Checked], object]) -> None:
         self._tell, self._repeat_at = tell, -math.inf
