@@ -95,10 +95,8 @@ class SupervisorClient:
         is_running = status.command_pid and status.code is None and not status.asked_to_stop
         if stop != self._stop_sent or (is_running and not status.stopped_for_fault):
             self._stop_sent = stop
-            # On SIGTERM a worker would commit its job, and a trainer overwrite its checkpoint.
-            kill_after = 0 if stop.reason == "wrong_result" else self._settings.grace
             stay = ending.seconds_to_stay(stop, verdict.started, self._settings)
-            self._send(link.FAULT, kill_after, stay, int(stop.reason == "not_live"))
+            self._send(link.FAULT, stop.reason, stay)
         elif not verdict.gpu_fault:  # the GPU has recovered, and only a restart brings CMD back
             self._release_supervisor(stop)
 
@@ -108,7 +106,7 @@ class SupervisorClient:
         if stop and stop.reason == "failed_rounds":
             self._send(link.RELEASED)
 
-    def _send(self, kind: bytes, *numbers: float) -> None:
+    def _send(self, kind: bytes, *arguments: str | float) -> None:
         with contextlib.suppress(OSError):  # it is gone, which `is_gone` will show
-            message = b" ".join([kind, *(b"%a" % number for number in numbers)])
+            message = b" ".join([kind, *(str(argument).encode() for argument in arguments)])
             self._channel.send(message, socket.MSG_DONTWAIT)

@@ -20,14 +20,14 @@ SIDECAR_COMMAND = "run-sidecar"
 PUSH_FAILURE_COMMAND = "push-failure"
 EXPLAIN_OUTPUT_COMMAND = "explain-output"
 
-# The sidecar's messages. Each is one of these words, and then any numbers.
+# The sidecar's messages. Each is one of these words, and then any arguments.
 CONFIGURED = b"configured"
-"""The settings are valid. Its number is the seconds to wait for TRUSTED, or 0 for no limit."""
+"""The settings are valid. Its argument is the seconds to wait for TRUSTED, or 0 for no limit."""
 TRUSTED = b"trusted"
 """CMD may start."""
 FAULT = b"fault"
-"""Stop CMD. Its numbers are the seconds from SIGTERM to SIGKILL (0 sends SIGKILL alone), the most
-seconds to go on answering probes, and `Status.code_for_fault`."""
+"""Stop CMD. Its arguments are the `Stop.reason`, and the most seconds to go on answering probes:
+for example, `fault wrong_result 300`."""
 RELEASED = b"released"
 """After a FAULT: `run` may exit as soon as the workload is gone."""
 

@@ -69,8 +69,8 @@ class Supervisor:
             for number in signals.received(caught):
                 self._on_signal(number)
             if channel.fileno() in readable:
-                kind, *numbers = channel.recv(256).split()
-                self._on_message(kind, [float(number) for number in numbers])
+                kind, *arguments = channel.recv(256).split()
+                self._on_message(kind, [argument.decode() for argument in arguments])
             self._reap_children()
             self._start_command_when_due()
             self._advance_shutdown()
@@ -122,27 +122,30 @@ class Supervisor:
             self._shutdown.kill_at = self._now
         self._stop_what_is_left()
 
-    def _on_message(self, kind: bytes, numbers: list[float]) -> None:
+    def _on_message(self, kind: bytes, arguments: list[str]) -> None:
         if kind == link.CONFIGURED:
-            self._settings_valid, self._start_timeout = True, numbers[0]
+            self._settings_valid, self._start_timeout = True, float(arguments[0])
         if kind == link.TRUSTED or self._policy.no_wait:
             self._allow_command()
         if kind == link.FAULT:
-            self._on_fault(*numbers)
+            self._on_fault(reason=arguments[0], seconds_to_stay=float(arguments[1]))
         if kind == link.RELEASED and self._status.stopped_for_fault:
             self._stay_until = 0
 
-    def _on_fault(self, seconds_until_kill: float, seconds_to_stay: float, code: float) -> None:
+    def _on_fault(self, reason: str, seconds_to_stay: float) -> None:
+        # On SIGTERM a worker would commit its wrong result, and a trainer overwrite its checkpoint.
+        kill_at_once = reason == "wrong_result"
         if self._command_is_running and not self._shutdown:
             self._shutdown = Shutdown(kill_at=math.inf)
-            self._publish(stopped_for_fault=True, code_for_fault=int(code))
-            if seconds_until_kill:  # not through `forward`, which would count it as a stop request
+            self._publish(stopped_for_fault=True, code_for_fault=int(reason == "not_live"))
+            if not kill_at_once:  # not through `forward`, which would count it as a stop request
                 signals.send(self._command.pid, signal.SIGTERM)
-        elif self._shutdown and not self._shutdown.finished and not seconds_until_kill:
+        elif self._shutdown and not self._shutdown.finished and kill_at_once:
             message = "ROCREADY_STOP_ON_FAULT kills what is still finishing: a result was wrong"
             self._log.write("error", message, cause="wrong_result")
         if self._shutdown:  # a wrong result also cuts short a stop that is under way
-            self._shutdown.kill_at = min(self._shutdown.kill_at, self._now + seconds_until_kill)
+            kill_at = self._now + (0 if kill_at_once else self._policy.grace)
+            self._shutdown.kill_at = min(self._shutdown.kill_at, kill_at)
         if self._status.stopped_for_fault and self._command_is_running:
             self._stay_until = self._now + seconds_to_stay
 
