@@ -50,8 +50,11 @@ def main() -> int:
     from agent.config.environ import hide_workload_variables
 
     hide_workload_variables()
-    if blocked:  # stuck on a log that nobody reads, it could not be stopped
-        logs.detach()
+    if blocked:  # the commands that run for weeks
+        from agent.allocator import limit_kept_memory
+
+        limit_kept_memory()
+        logs.detach()  # stuck on a log that nobody reads, it could not be stopped
     return cli.main(sys.argv[1:], signal_mask)
 
 

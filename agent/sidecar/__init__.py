@@ -13,5 +13,4 @@ shortage_watch     samples OOM kills and /dev/shm for that
 failed_start       pushes why the sidecar cannot start
 store              keeps what must outlive this process
 threads            repeats a step in a thread
-allocator          has glibc give freed memory back
 """

@@ -12,7 +12,6 @@ from agent.config.settings import Settings
 from agent.logs import Log
 from agent.metrics import Metrics
 from agent.push.pusher import Pusher
-from agent.sidecar.allocator import limit_kept_memory
 from agent.sidecar.first_state import first_state
 from agent.sidecar.output import checks as output_checks
 from agent.sidecar.reallocation import request_move
@@ -86,7 +85,6 @@ class Sidecar:
 
     def serve(self, listener: socket.socket) -> None:
         self._log.write("info", f"rocready {__version__} listens on port {self._settings.port}")
-        limit_kept_memory()
         repeat("state", self._handle_event, self._log)
         repeat("tick", self._tick, self._log)
         self._schedule.start()
