@@ -21,7 +21,7 @@ def original_environment() -> dict[str, str]:
     """The environment as it came. In the C locale, Python adds LC_CTYPE to its own copy."""
     try:
         with open("/proc/self/environ", "rb") as file:
-            block = file.read()
+            block = _with_whole_tunables(file.read())
     except OSError:
         block = b"\0".join(map(b"=".join, os.environb.items()))
     entries = (os.fsdecode(entry).partition("=") for entry in block.split(b"\0"))
@@ -30,3 +30,10 @@ def original_environment() -> dict[str, str]:
         if name and equals:
             env.setdefault(name, value)
     return env
+
+
+def _with_whole_tunables(block: bytes) -> bytes:
+    """glibc 2.36, for one, turns GLIBC_TUNABLES=a=1:b=2 into two entries of the block, by writing a
+    NUL over the colon. It keeps a whole copy, which is what `os.environb` has."""
+    entry = b"GLIBC_TUNABLES=" + os.environb.get(b"GLIBC_TUNABLES", b"")
+    return re.sub(re.escape(entry).replace(b":", b"[:\0]"), lambda _: entry, block)

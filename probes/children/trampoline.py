@@ -23,6 +23,15 @@ def forbid_core_dumps() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
+def given_environment() -> dict[bytes, bytes]:
+    """In the C locale Python sets LC_CTYPE, so that one is taken from /proc. The others are not,
+    since there glibc may have cut GLIBC_TUNABLES at its colons."""
+    env = {name: value for name, value in posix.environ.items() if name != b"LC_CTYPE"}
+    with open("/proc/self/environ", "rb") as block:
+        entries = [entry.partition(b"=") for entry in block.read().split(b"\0")]
+    return env | {name: value for name, _, value in entries if name == b"LC_CTYPE"}
+
+
 def main(lifeline: int, answer: int, argv: list[str]) -> None:
     forbid_core_dumps()
     try:  # noqa: SIM105
@@ -40,13 +49,12 @@ def main(lifeline: int, answer: int, argv: list[str]) -> None:
     except BlockingIOError:
         pass
 
-    # Undo what Python did to this process: it ignores two signals, and can add LC_CTYPE.
+    # Python ignores these two signals, and the child would inherit that.
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
-    with open("/proc/self/environ", "rb") as block:
-        entries = [entry.partition(b"=") for entry in block.read().split(b"\0")]
+    env = given_environment()
     try:
-        posix.execve(argv[0], argv, {name: value for name, _, value in entries if name})
+        posix.execve(argv[0], argv, env)
     except OSError as error:
         posix.write(answer, b'["progress", {"exec_errno": %d}]\n' % (error.errno or 0))
 

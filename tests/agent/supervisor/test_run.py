@@ -56,7 +56,8 @@ def test_a_script_without_a_first_line_runs_in_sh_with_its_arguments_untouched(n
 def test_cmd_gets_the_streams_and_the_environment_as_they_came(node, run_init):
     assert run_init("cat", input=b"\x00in\xff", text=False).stdout == b"\x00in\xff"
     node.env["ODD"] = "a\nb"
-    block = run_init("cat", "/proc/self/environ").stdout
+    node.env["GLIBC_TUNABLES"] = "glibc.malloc.arena_max=2:unknown=\\1:glibc.malloc.perturb=0:"
+    block = run_init("/usr/bin/env", "--null").stdout
     assert block == "".join(f"{name}={value}\0" for name, value in node.env.items())
 
 

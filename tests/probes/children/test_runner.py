@@ -42,9 +42,17 @@ def test_children_are_seen_to_end_even_if_sigchld_came_ignored(node):
     assert node.check(prefix=["env", "--ignore-signal=CHLD"])["status"] == "pass"
 
 
-def test_a_child_gets_exactly_the_environment_given():
-    child = Runner(30, Scratch({})).run(["/usr/bin/env"], {"A": "b=c", "EMPTY": ""}, 30)
-    assert child.stdout == "A=b=c\nEMPTY=\n"
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"A": "b=c", "EMPTY": ""},
+        {"LC_CTYPE": "C"},
+        {"GLIBC_TUNABLES": "glibc.malloc.arena_max=2:glibc.rtld.optional_static_tls=4096"},
+    ],
+)
+def test_a_child_gets_exactly_the_environment_given(env):
+    child = Runner(30, Scratch({})).run(["/usr/bin/env"], env, 30)
+    assert child.stdout.splitlines() == [f"{name}={value}" for name, value in env.items()]
 
 
 def test_both_streams_and_the_exit_code_come_back_without_colour():
