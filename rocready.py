@@ -51,9 +51,9 @@ def main() -> int:
 
     hide_workload_variables()
     if blocked:  # the commands that run for weeks
-        from agent.allocator import limit_kept_memory
+        from agent.allocator import use_one_heap
 
-        limit_kept_memory()
+        use_one_heap()
         logs.detach()  # stuck on a log that nobody reads, it could not be stopped
     return cli.main(sys.argv[1:], signal_mask)
 

@@ -1,21 +1,25 @@
-"""Has glibc give freed memory back, in a process that runs for weeks.
+"""Has glibc give freed memory back to the kernel, in a process that runs for weeks.
 
-Each time glibc frees a large block, it raises its limits on what it keeps. Python frees one when it
-rebuilds its table of interned strings, and from then on every thread that has read a noisy child's
-output would hold on to 3 MiB. glibc leaves the limits alone once they have been set.
-
-It also gives each thread a heap of its own, an arena, so what one thread frees is of no use to the
-others, and every arena creeps up to its own peak. Python runs one thread at a time, so one will do.
+Left alone, glibc gives each thread a heap of its own, and shrinks a heap only from its end. One
+small block that stays in use then keeps all the freed memory before it, and the sidecar grows by
+megabytes although it leaks nothing. musl lacks both of the functions called here.
 """
 
 import ctypes
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_KEPT_BYTES = 512 << 10  # more than the 256 KiB that asyncio takes for every read of a socket
+TRIM_SECONDS = 15.0
+_M_ARENA_MAX = -8
+_LIBC = ctypes.CDLL(None)
 
 
-def limit_kept_memory() -> None:
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # only glibc has it
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
-        mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES)
-        mallopt(_M_ARENA_MAX, 1)
+def use_one_heap() -> None:
+    """Call it before any thread starts. Python runs one thread at a time, so none has to wait."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def trim_heap() -> float:
+    """Gives back the free pages anywhere in the heap. Returns when to call it again."""
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
+    return TRIM_SECONDS

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from agent import __version__
+from agent.allocator import trim_heap
 from agent.clock import AwakeClock, since_boot
 from agent.config.settings import Settings
 from agent.logs import Log
@@ -87,6 +88,7 @@ class Sidecar:
         self._log.write("info", f"rocready {__version__} listens on port {self._settings.port}")
         repeat("state", self._handle_event, self._log)
         repeat("tick", self._tick, self._log)
+        repeat("memory", trim_heap, self._log)
         self._schedule.start()
         output_checks.start(self._owner, self._supervisor, self._store, self._settings, self._log)
         try:
