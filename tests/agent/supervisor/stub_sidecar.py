@@ -15,8 +15,8 @@ if sys.argv[1] == "run-sidecar":
 
     channel = int(sys.argv[3])
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
-    _signal.signal(_signal.SIGUSR1, lambda *_: os.write(channel, b"fault 600 600 1"))
-    _signal.signal(_signal.SIGHUP, lambda *_: os.write(channel, b"fault 0 0 0"))
+    _signal.signal(_signal.SIGUSR1, lambda *_: os.write(channel, b"fault not_live 600"))
+    _signal.signal(_signal.SIGHUP, lambda *_: os.write(channel, b"fault wrong_result 0"))
     _signal.signal(_signal.SIGUSR2, lambda *_: os.write(channel, b"released"))
     set_title("rocready", "sidecar")
     os.write(channel, b"configured 0")
